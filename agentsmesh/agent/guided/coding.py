@@ -3,18 +3,18 @@
 import re
 
 from agentsmesh.agent.guided import creating
-from agentsmesh.agent.guided.examples import Example
-from agentsmesh.agent.guided.functions import Function, language_of
+from agentsmesh.agent.guided.functions import Function, functions_in, language_of
 from agentsmesh.agent.guided.guide import Guide
-from agentsmesh.agent.guided.probing import faults_in, find_tweak, stated_examples, tested_examples, try_examples
+from agentsmesh.agent.guided.mending import mend
+from agentsmesh.agent.guided.probing import stated_examples, tested_examples, try_examples
 from agentsmesh.agent.guided.requests import APPROACHES, Facts, objections, request_for
-from agentsmesh.agent.guided.splicing import replaced, splice
+from agentsmesh.agent.guided.splicing import splice
 from agentsmesh.agent.guided.suspects import Scores, failing_tests, find_suspects, ranked, take_turn
 from agentsmesh.core.values import Json
 
 _TRIES = 3
+_EXAMPLES_TIMED = 3
 _SHOWN_WRONG, _SHOWN_RIGHT = 4.0, 0.3
-_SEARCHING_CANDIDATE = 2
 _AFTER_THE_FUNCTION = (
     "\nprint(",
     "\nassert ",
@@ -45,14 +45,15 @@ async def code(guide: Guide) -> Json:
         return {"summary": await creating.change_a_file(guide)}
     facts = {function: await _facts(guide, function) for function in scores}
     scores = _weighed(scores, facts)
-    return {"summary": await _search(guide, scores, facts) or await _rewrite(guide, scores, facts)}
+    return {
+        "summary": await mend(guide, [facts[function] for function in scores]) or await _rewrite(guide, scores, facts)
+    }
 
 
 async def _facts(guide: Guide, function: Function) -> Facts:
     stated = stated_examples(function, guide.brief.goal)
     examples = list(dict.fromkeys([*await tested_examples(guide, function), *stated]))
-    outcomes = await try_examples(guide, function, examples)
-    return Facts(function, examples, faults_in(outcomes), is_tried=bool(outcomes))
+    return Facts(function, examples, await try_examples(guide, function, examples))
 
 
 def _weighed(scores: Scores, facts: dict[Function, Facts]) -> Scores:
@@ -61,27 +62,10 @@ def _weighed(scores: Scores, facts: dict[Function, Facts]) -> Scores:
 
     def weight(function: Function) -> float:
         if not facts[function].faults:
-            return _SHOWN_RIGHT if facts[function].is_tried else 1
+            return _SHOWN_RIGHT if facts[function].outcomes else 1
         return 1 if any(re.search(rf"\b{name}\(", function.body) for name in wrong - {function.name}) else _SHOWN_WRONG
 
     return ranked({function: score * weight(function) for function, score in scores.items()})
-
-
-async def _search(guide: Guide, scores: Scores, facts: dict[Function, Facts]) -> str | None:
-    """Once the model has had its go, look for one small edit: of the original, and then of each near miss."""
-    brief = guide.brief
-    if brief.candidate < _SEARCHING_CANDIDATE or (brief.candidate > _SEARCHING_CANDIDATE and brief.round == 1):
-        return None
-    for function in (function for function in scores if facts[function].faults):
-        examples: list[Example] = facts[function].examples
-        if source := await find_tweak(guide, function, examples):
-            text = await guide.sources.read(function.path) or ""
-            if await guide.save(function.path, text, replaced(text, function, source)):
-                return (
-                    f"Made one small edit to {function.name} in {function.path}, "
-                    f"found without the model by trying edits on {len(examples)} examples."
-                )
-    return None
 
 
 async def _rewrite(guide: Guide, scores: Scores, facts: dict[Function, Facts]) -> str:
@@ -103,6 +87,19 @@ async def _rewrite(guide: Guide, scores: Scores, facts: dict[Function, Facts]) -
             top_p=0.95,
             max_tokens=300 + len(function.body) // 2 + (0 if guide.can_prefill else len(function.head)),
         )
-        if (edited := splice(text, function, written)) and await guide.save(function.path, text, edited):
+        edited = splice(text, function, written)
+        if (
+            edited
+            and not await _hangs(guide, facts[function], edited)
+            and await guide.save(function.path, text, edited)
+        ):
             return f"{'Repaired' if request.shows_body else 'Rewrote'} {function.name} in {function.path}."
     return creating.NOTHING_USABLE
+
+
+async def _hangs(guide: Guide, facts: Facts, edited: str) -> bool:
+    """An endless loop shows in seconds on an example, where the tests would wait out their deadline."""
+    old = facts.function
+    new = next((new for new in functions_in(old.path, edited) if (new.owner, new.name) == (old.owner, old.name)), old)
+    outcomes = await try_examples(guide, new, facts.telling[:_EXAMPLES_TIMED])
+    return any(outcome.kind == "hangs" for outcome in outcomes.values())

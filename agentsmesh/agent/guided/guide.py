@@ -80,7 +80,8 @@ class Guide:
 
     async def ask(self, text: str, *, background: str = "", final: bool = False, **form: Any) -> Reply:
         """`form` holds fields of `Prompt`."""
-        seed = int(digest([self.situation.assignment.key, next(self._asked)])[:7], 16)
+        place = [self.situation.assignment.key, next(self._asked)]
+        seed = int(digest(place)[:7], 16) if form.get("temperature") else 0
         system = [{"role": "system", "content": self._system}] if self._system else []
         reply: Reply = await _take(
             Question(text, background, Prompt(system, seed=seed, **{"temperature": 0, **form}), final)
@@ -101,14 +102,16 @@ class Guide:
     ) -> str:
         """Return the code in the reply's first fence, which begins with `start` if the model can be made to.
 
-        Of code that is cut off nothing is returned, unless each line stands alone (`by_line`).
+        Of code that is cut off nothing is returned, or with `by_line` its whole lines.
         """
         fence = max(["```", *re.findall("`{4,}", text)], key=len)
         stops = [f"\n{fence}" if self.can_prefill else f"\n{fence}\n", *stop]
         reply = await self.ask(text, prefill=f"{fence}{language}\n{start}", stop=stops, **more)
         opening = re.search(r"(?m)^[ \t]*(`{3,})[^`\n]*\n", reply.text)
         code, *closed = re.split(rf"(?m)^{opening[1]}", reply.text[opening.end() :]) if opening else [reply.text]
-        return "" if reply.cut_off and not (closed or by_line) else code.strip("\n").rstrip()
+        if reply.cut_off and not closed:
+            code = code.rpartition("\n")[0] if by_line else ""
+        return code.strip("\n").rstrip()
 
     async def save(self, path: str, before: str | None, after: str) -> bool:
         """Put a file's new text in place by the smallest edit, and return whether that worked."""

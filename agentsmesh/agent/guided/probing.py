@@ -23,6 +23,11 @@ _PROOF_S = 5
 class Outcome(NamedTuple):
     kind: Literal["holds", "differs", "raises", "hangs"]
     seen: str
+    line_bits: int
+
+    def ran(self, line: int) -> bool:
+        """Whether the call reached a line of the function, counted from 0."""
+        return bool(self.line_bits >> line & 1)
 
     def of(self, example: Example) -> str:
         """Say what went wrong."""
@@ -68,8 +73,14 @@ async def find_tweak(guide: Guide, function: Function, examples: Sequence[Exampl
     If the examples don't outnumber the edits that pass, they pin too little, and any of those may pass by chance.
     """
     tried = tweaks(function.source)[:_TWEAKS_TRIED] if len(examples) > 1 and function.is_plain else []
-    holding = await _trial(guide, function, examples, tried) if tried else []
-    return tried[holding[0]].apply(function.source) if 0 < len(holding) < len(examples) else None
+    holding = await try_edits(guide, function, examples, tried)
+    return holding[0] if 0 < len(holding) < len(examples) else None
+
+
+async def try_edits(guide: Guide, function: Function, examples: Sequence[Example], edits: Sequence[Tweak]) -> list[str]:
+    """Return the function's source after each edit with which every example holds."""
+    holding = await _trial(guide, function, examples, edits) if edits else []
+    return [edits[number].apply(function.source) for number in holding]
 
 
 async def proof_of(guide: Guide, function: Function, example: Example, outcome: Outcome | None = None) -> str:

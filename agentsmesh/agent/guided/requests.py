@@ -1,4 +1,4 @@
-"""The ways of asking a small model for one function."""
+"""The ways of asking a small model for a function, or for a part of one."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Literal
 from agentsmesh.agent.guided.examples import Example, documented
 from agentsmesh.agent.guided.functions import Function, functions_in, language_of, words_of
 from agentsmesh.agent.guided.guide import Guide
-from agentsmesh.agent.guided.probing import Outcome
+from agentsmesh.agent.guided.probing import Outcome, faults_in
 from agentsmesh.core.messages import Brief
 from agentsmesh.core.text import clip, fenced
 
@@ -19,6 +19,7 @@ APPROACHES: tuple[Approach, ...] = ("afresh", "in_steps", "in_steps", "repair", 
 GOAL_CHARS = 1200
 _AFRESH_LINES = 40
 _EXAMPLES_SHOWN = 5
+_EXAMPLES_FOR_A_LINE = 3
 _TEST_CHARS = 900
 _FAILURE_CHARS = 400
 _CONTEXT_CHARS = 1200
@@ -28,8 +29,17 @@ _CONTEXT_CHARS = 1200
 class Facts:
     function: Function
     examples: list[Example]
-    faults: dict[Example, Outcome]
-    is_tried: bool
+    outcomes: dict[Example, Outcome]
+    """Empty if the examples could not be run."""
+
+    @property
+    def faults(self) -> dict[Example, Outcome]:
+        return faults_in(self.outcomes)
+
+    @property
+    def telling(self) -> list[Example]:
+        """The examples, those that fail first."""
+        return list(dict.fromkeys([*self.faults, *self.examples]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,9 +55,7 @@ def request_for(guide: Guide, approach: Approach, facts: Facts, file_text: str, 
     language = language_of(function.path)
     is_described = function.doc or facts.examples or function.name in words_of(tests + brief.goal)
     repairs = approach == "repair" or not is_described or function.body.count("\n") > _AFRESH_LINES
-    parts = [clip(brief.goal, GOAL_CHARS)]
-    if context := _context(function, file_text):
-        parts.append(f"This is in {function.path} already:\n{fenced(context, language)}")
+    parts = _setting(brief, function, file_text)
     if repairs:
         parts.append(evidence(brief, facts))
         text = f"This code has a bug:\n{fenced(function.source, language)}\n\nWrite `{function.name}` again, corrected."
@@ -56,12 +64,17 @@ def request_for(guide: Guide, approach: Approach, facts: Facts, file_text: str, 
         text = f"Write the {language.title()} function `{function.name}`.{how}"
         text += "" if guide.can_prefill else f"\n{fenced(function.head, language)}"
     in_head = documented(function.name, function.doc)
-    if shown := [example for example in dict.fromkeys([*facts.faults, *facts.examples]) if example not in in_head]:
-        checks = "\n".join(f"assert {example}" for example in shown[:_EXAMPLES_SHOWN])
-        text += f"\nIt must pass these checks:\n{fenced(checks, language)}"
+    if shown := [example for example in facts.telling if example not in in_head]:
+        text += _checks(shown[:_EXAMPLES_SHOWN])
     elif tests and not facts.examples:
         parts.append(f"These tests must pass:\n{fenced(clip(tests, _TEST_CHARS), language)}")
     return Request("\n\n".join(filter(None, parts)), text, _start(function, approach), repairs)
+
+
+def request_to_go_on(brief: Brief, facts: Facts, file_text: str, start: str) -> Request:
+    """Ask for a Python function as if afresh, with a reply that has already got as far as `start`."""
+    text = f"Write the Python function `{facts.function.name}`.{_checks(facts.telling[:_EXAMPLES_FOR_A_LINE])}"
+    return Request("\n\n".join(_setting(brief, facts.function, file_text)), text, start, shows_body=True)
 
 
 def evidence(brief: Brief, facts: Facts | None = None) -> str:
@@ -76,6 +89,18 @@ def evidence(brief: Brief, facts: Facts | None = None) -> str:
 
 def objections(brief: Brief) -> str:
     return "\n".join(f"A reviewer objects: {clip(finding.claim, _FAILURE_CHARS)}" for finding in brief.findings[:3])
+
+
+def _setting(brief: Brief, function: Function, file_text: str) -> list[str]:
+    parts = [clip(brief.goal, GOAL_CHARS)]
+    if context := _context(function, file_text):
+        parts.append(f"This is in {function.path} already:\n{fenced(context, language_of(function.path))}")
+    return parts
+
+
+def _checks(examples: list[Example]) -> str:
+    asserts = "\n".join(f"assert {example}" for example in examples)
+    return f"\nIt must pass these checks:\n{fenced(asserts, 'python')}"
 
 
 def _start(function: Function, approach: Approach) -> str:

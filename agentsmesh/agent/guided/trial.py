@@ -1,13 +1,15 @@
 """Tries versions of a function on examples. Never imported: the project's own Python runs its text in the sandbox.
 
 The argument is JSON: `{root, module, source, tweaks: [[start, end, text]], examples: [[call, expected]]}`.
-With no tweaks it prints what the source does on each example. Else it prints the tweaks with which all of them hold.
+With no tweaks it prints what the source does on each example, and which of its lines ran. Else it prints the tweaks
+with which all of them hold.
 """
 
 from __future__ import annotations
 
 import contextlib
 import importlib
+import itertools
 import json
 import math
 import os
@@ -19,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 CALL_S, TWEAKED_CALL_S, SEARCH_S = 2.0, 0.1, 20.0
+ON_TRIAL, TRACED_STEPS = "<on trial>", 100_000
 
 
 class Overdue(BaseException):
@@ -46,13 +49,33 @@ def outcome(scope: dict[str, Any], call: str, expected: str | None, limit_s: flo
         return "raises", f"{type(error).__name__}: {error}"[:120]
 
 
+def traced(scope: dict[str, Any], call: str, expected: str | None) -> tuple[str, str, int]:
+    """Add a bit for each line that ran. Only the start of a long call is traced, or it would seem to hang."""
+    lines, steps = set(), itertools.count()
+
+    def trace(frame: Any, event: str, _: object) -> Any:
+        if next(steps) > TRACED_STEPS:
+            sys.settrace(None)
+        if frame.f_code.co_filename != ON_TRIAL:
+            return None
+        if event == "line":
+            lines.add(1 << frame.f_lineno - 1)
+        return trace
+
+    sys.settrace(trace)
+    try:
+        return (*outcome(scope, call, expected, CALL_S), sum(lines))
+    finally:
+        sys.settrace(None)
+
+
 def attempt(order: dict[str, Any], scratch: str) -> list[Any]:
     sys.path[:1] = [str(Path(order["root"]).resolve()), str(Path.cwd())]
     scope, source = vars(importlib.import_module(order["module"])), order["source"]
     os.chdir(scratch)  # so that what the function writes does not join the patch
     if not order["tweaks"]:
-        exec(source, scope)
-        return [outcome(scope, call, expected, CALL_S) for call, expected in order["examples"]]
+        exec(compile(source, ON_TRIAL, "exec"), scope)
+        return [traced(scope, call, expected) for call, expected in order["examples"]]
     holding = []
     for number, (start, end, text) in enumerate(order["tweaks"]):
         if time.process_time() > SEARCH_S:

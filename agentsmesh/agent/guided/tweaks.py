@@ -9,8 +9,16 @@ from agentsmesh.agent.guided.functions import parse
 from agentsmesh.core.text import lines_of
 
 _OPERATORS = (("<", "<=", ">", ">=", "==", "!="), ("+", "-", "*", "//", "/", "%", "**"), ("and", "or"))
-_OPPOSITES = (("in", "not in"), ("is", "is not"), ("min", "max"), ("any", "all"), ("lower", "upper"))
-_KINDS = (*_OPERATORS, *_OPPOSITES, ("startswith", "endswith"), ("True", "False"), ("break", "continue"))
+_OPPOSITES = (
+    ("in", "not in"),
+    ("is", "is not"),
+    ("min", "max"),
+    ("any", "all"),
+    ("True", "False"),
+    ("break", "continue"),
+)
+_METHODS = (("lower", "upper"), ("islower", "isupper"), ("startswith", "endswith"), ("strip", "lstrip", "rstrip"))
+_KINDS = (*_OPERATORS, *_OPPOSITES, *_METHODS)
 
 
 class Tweak(NamedTuple):
@@ -72,7 +80,7 @@ class _Editor:
                 parts = [left, right]
             case ast.BoolOp(values=values):
                 parts = values
-            case ast.UnaryOp(operand=part) | ast.Call(args=[part]) | ast.Call(func=ast.Attribute(value=part), args=[]):
+            case ast.UnaryOp(operand=part) | ast.Call(args=[part]) | ast.Call(func=ast.Attribute(value=part)):
                 parts = [part]
         yield from (Tweak(*self._span(node), self._text(part)) for part in parts)
         is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
