@@ -3,6 +3,7 @@
 import argparse
 import os
 import random
+import statistics
 import subprocess
 import sys
 import time
@@ -95,13 +96,20 @@ def on_run(events):
     return figures
 
 
+def medians(measure, size, repeats):
+    """Each repeat starts from nothing: a new repository, and a new state folder."""
+    runs = [measure(size) for _ in range(repeats)]
+    return {title: tuple(map(statistics.median, zip(*(run[title] for run in runs), strict=True))) for title in runs[0]}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, nargs="*", default=[50, 5000, 50_000])
     parser.add_argument("--events", type=int, nargs="*", default=[100, 10_000])
+    parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args()
     for unit, sizes, measure in (("files", args.files, on_repository), ("events", args.events, on_run)):
-        if columns := [measure(size) for size in sizes]:
+        if columns := [medians(measure, size, args.repeats) for size in sizes]:
             print("\n| |", " | ".join(f"{size:,} {unit}" for size in sizes), "|\n" + "|---" * (len(sizes) + 1) + "|")
             for title in columns[0]:
                 row(title, (column[title] for column in columns))

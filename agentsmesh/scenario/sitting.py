@@ -134,7 +134,8 @@ class Sitting:
         host, project = self._host, Project(Path(self._spec.repo), self._spec.folder)
         host.history.sweep()
         lender = project if project.root.is_dir() and not project.is_nowhere else None
-        return Bench(host.state, self._id, self._snapshots, lender, self._spec.settings, host.redactor)
+        spec = self._spec
+        return Bench(host.state, self._id, self._snapshots, lender, spec.settings, host.redactor, spec.base)
 
     @asynccontextmanager
     async def _bus(self, link: RunLink, bench: "Bench | None") -> AsyncIterator[Bus]:

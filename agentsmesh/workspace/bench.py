@@ -14,7 +14,7 @@ from agentsmesh.workspace.checkout import Checkout
 from agentsmesh.workspace.project import Project
 from agentsmesh.workspace.removal import remove
 from agentsmesh.workspace.sandbox.base import Command, Completed, Sandbox
-from agentsmesh.workspace.store import Store
+from agentsmesh.workspace.store import EMPTY_TREE, Store
 
 _COLOURS = r"\x1b\[[0-9;]*[A-Za-z]"
 
@@ -23,11 +23,21 @@ class Bench:
     """Checkouts are made only when a command needs one, pooled, and removed by `close`."""
 
     def __init__(
-        self, state: Path, run_id: str, store: Store, project: Project | None, settings: Settings, redactor: Redactor
+        self,
+        state: Path,
+        run_id: str,
+        store: Store,
+        project: Project | None,
+        settings: Settings,
+        redactor: Redactor,
+        base: str | None = None,
     ) -> None:
-        """`project` lends its dependency folders. A worker on another machine has none."""
+        """`project` lends its dependency folders. A worker on another machine has none.
+
+        `base` is the run's first snapshot, if it is known. Nothing that it holds needs to be lent.
+        """
         self.store, self.project, self.settings, self.redactor = store, project, settings, redactor
-        self.state = state
+        self.state, self.base = state, base or EMPTY_TREE
         self.folder = state / "work" / run_id
         self._sandbox: Sandbox | None = None
         self._opening = anyio.Lock()

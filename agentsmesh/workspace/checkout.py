@@ -16,7 +16,9 @@ from agentsmesh.workspace.patterns import BUILD_OUTPUT
 from agentsmesh.workspace.removal import remove
 from agentsmesh.workspace.store import FILE, PROGRAM, SYMLINK, Content, Store
 
-_WORTH_A_WAIT_S = 0.6
+_WORTH_A_WAIT_S = 0.5
+_CLOCK_LAG_S = 0.02
+"""By how much a file's time may trail the clock."""
 _EXECUTABLE_MAGIC = (b"\x7fELF", b"\xcf\xfa\xed\xfe")
 
 
@@ -47,11 +49,14 @@ class Checkout:
             remove(self.tree / ".git")
             await self._git("clean", "-xffdq", *self._borrowed, ok=1)
         started = time.time()
-        await self._git("read-tree", "--reset", "-u", snapshot)
-        if self.snapshot is None and time.time() - started > _WORTH_A_WAIT_S:
-            # Git reads again each file that is as young as its index, to the second. Waiting that out costs less.
-            await anyio.sleep(1.02 - time.time() % 1)
-            (self.folder / "index").touch()
+        if not (fresh and self.snapshot) or await self._edited():
+            await self._git("read-tree", "--reset", "-u", snapshot)
+        elif snapshot != self.snapshot:
+            await self._git("read-tree", "-m", "-u", snapshot)  # looks only at the files that differ
+        wait_s = 1 + 2 * _CLOCK_LAG_S - time.time() % 1
+        if self.snapshot is None and wait_s < _WORTH_A_WAIT_S < time.time() - started:  # very many files are young
+            await anyio.sleep(wait_s)
+            self._renew_index(time.time())
         self.snapshot = snapshot
 
     async def new_files(self) -> list[str]:
@@ -78,7 +83,15 @@ class Checkout:
             remove(self.tree / path)
 
     async def _edited(self) -> list[str]:
-        return await self._git.names("diff-files", "-z", "--name-only", "--ignore-submodules=all")
+        began = time.time()
+        edited = await self._git.names("diff-files", "-z", "--name-only", "--ignore-submodules=all")
+        if not edited:
+            self._renew_index(began)
+        return edited
+
+    def _renew_index(self, clean_at: float) -> None:
+        """Git reads again each file that is as young as its index, to the second. A later index spares it that."""
+        os.utime(self.folder / "index", (clean_at, clean_at - _CLOCK_LAG_S))
 
     def _is_inside(self, path: str) -> bool:
         """A command may have put a link in a folder's place, to make us read or remove what it cannot."""

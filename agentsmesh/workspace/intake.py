@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from agentsmesh.core.concurrency import gather
 from agentsmesh.workspace.git import Git, GitError, joined, one_a_line
 from agentsmesh.workspace.store import WORKING_TREE_INDEX, Store, quoted
 
@@ -37,26 +38,40 @@ async def take_in(store: Store, root: Path, files: Sequence[str], repository: Gi
 
 
 async def _copy_known(git: Git, files: Sequence[str], repository: Git) -> list[str]:
-    """Hash the files, and copy those that the user's repository has, already compressed. Return the others.
+    """Hash the files, and meanwhile copy those that the user's repository has, compressed. Return the others."""
+    known: set[str] = set()
 
-    Its objects are borrowed only by commands that write none, since writing one that it has would touch its pack.
-    """
-    await git(*_UPDATE, "--info-only", "--stdin", stdin=joined(files))
-    oids = {row[row.index("\t") + 1 :]: row[7:47] for row in await git.names("ls-files", "-z", "--stage")}
-    objects = await repository.line("rev-parse", "--path-format=absolute", "--git-path", "objects")
-    borrowing = Git(git.git_dir, env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": os.fsdecode(quoted(objects))})
-    try:
-        found = await borrowing(
-            "cat-file", "--batch-check=%(objectname)", "--buffer", stdin=one_a_line(set(oids.values()))
-        )
-        known = {line for line in found.decode().splitlines() if not line.endswith("missing")}
-        pack = str(git.git_dir / "objects" / "pack" / "pack")
-        await borrowing("pack-objects", "--quiet", "--window=0", "--non-empty", pack, stdin=one_a_line(known))
-    except GitError:  # objects that we cannot read, such as those of another hash
-        known = set()
-    others = [path for path, oid in oids.items() if oid not in known]
+    async def hash_all() -> None:
+        await git(*_UPDATE, "--info-only", "--stdin", stdin=joined(files))
+
+    async def copy_staged() -> None:
+        with suppress(GitError):  # objects that we cannot read, such as those of another hash
+            staged = await _staged(repository)
+            known.update(await _copy(git, {staged[path] for path in files if path in staged}, repository))
+
+    await gather([hash_all, copy_staged])
+    others = [path for path, oid in (await _staged(git)).items() if oid not in known]
     await _forget(git, others)
     return others
+
+
+async def _copy(git: Git, oids: set[str], repository: Git) -> set[str]:
+    """Copy those of the objects that the repository has, and return them.
+
+    They are borrowed only by commands that write none, since writing one that it has would touch its pack.
+    """
+    objects = await repository.line("rev-parse", "--path-format=absolute", "--git-path", "objects")
+    borrowing = Git(git.git_dir, env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": os.fsdecode(quoted(objects))})
+    found = await borrowing("cat-file", "--batch-check=%(objectname)", "--buffer", stdin=one_a_line(oids))
+    known = {line for line in found.decode().splitlines() if not line.endswith("missing")}
+    pack = str(git.git_dir / "objects" / "pack" / "pack")
+    await borrowing("pack-objects", "--quiet", "--window=0", "--non-empty", pack, stdin=one_a_line(known))
+    return known
+
+
+async def _staged(git: Git) -> dict[str, str]:
+    """Return the ids in an index, by path."""
+    return {row[row.index("\t") + 1 :]: row[7:47] for row in await git.names("ls-files", "-z", "--stage", "--sparse")}
 
 
 async def _forget(git: Git, paths: Iterable[str]) -> None:

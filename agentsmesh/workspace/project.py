@@ -12,7 +12,7 @@ from agentsmesh.core.limits import SNAPSHOT_FILE_BYTES, SNAPSHOT_FILES
 from agentsmesh.workspace.git import Git, GitError
 from agentsmesh.workspace.intake import take_in
 from agentsmesh.workspace.patterns import CACHES, is_denied, patterns
-from agentsmesh.workspace.store import SUBMODULE, Entry, Store
+from agentsmesh.workspace.store import EMPTY_TREE, SUBMODULE, Entry, Store
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,22 +75,24 @@ class Project:
 
         return lambda path: is_denied(path) and not is_granted(path)
 
-    async def withheld(self, store: Store, allow_read: tuple[str, ...] = ()) -> list[str]:
+    async def withheld(self, store: Store, snapshot: str, allow_read: tuple[str, ...] = ()) -> list[str]:
         """Return the files that are not ignored, and that a snapshot lacks because they are denied or too large."""
-        hides, (paths, _) = self.hides(allow_read), await self._listing(store)
-        return [path for path in paths if _size(f"{self.root}/{path}") > (-1 if hides(path) else SNAPSHOT_FILE_BYTES)]
+        hides, (paths, _), held = self.hides(allow_read), await self._listing(store), await store.files(snapshot)
+        lacking = (path for path in paths if path not in held)
+        return [path for path in lacking if _size(f"{self.root}/{path}") > (-1 if hides(path) else SNAPSHOT_FILE_BYTES)]
 
-    async def left_out(self, store: Store) -> list[str]:
+    async def left_out(self, store: Store, base: str = EMPTY_TREE) -> list[str]:
         """Return what the project holds and its snapshots do not, for commands to borrow read-only.
 
         These are ignored files and folders (a folder ends in `/`), submodules, and files over the size limit. Denied
-        files are not listed, though a listed folder may hold some.
+        files are not listed, though a listed folder may hold some. The files of `base` need no measuring.
         """
         git = self._lister(store)
         found = await git.names("ls-files", "-z", "-o", "-i", "--directory", *await self._excludes(store))
         paths, submodules = await self._listing(store)
         found += [f"{path}/" for path in submodules] + [path for path in paths if path.endswith("/")]
-        found += [path for path in paths if _size(f"{self.root}/{path}") > SNAPSHOT_FILE_BYTES]
+        unheld = paths - (await store.files(base)).keys()
+        found += [path for path in unheld if _size(f"{self.root}/{path}") > SNAPSHOT_FILE_BYTES]
         return sorted(path for path in set(found) if not is_denied(path) and not self._holds_state(store, path))
 
     def _lister(self, store: Store) -> Git:

@@ -2,13 +2,14 @@
 
 import os
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
-_THREADS = 8
+_PROCESSES = 8
 _MANY_FOLDERS = 32
+_FOLDERS_A_PROCESS = 200
 
 
 def remove(path: Path) -> None:
@@ -29,13 +30,15 @@ def remove(path: Path) -> None:
 
 
 def _thin_out(path: Path) -> None:
-    """Removing a file mostly waits for the disk, so the branches of a large tree go side by side."""
+    """Remove the branches of a large tree side by side, with `rm`, as threads would queue for the interpreter."""
     level = [str(path)]
     while 0 < len(level) < _MANY_FOLDERS:
         level = [below for folder in level for below in _folders_in(folder)]
     if level:
-        with ThreadPoolExecutor(_THREADS) as pool:
-            pool.map(partial(shutil.rmtree, ignore_errors=True), level)
+        shares = max(_PROCESSES, len(level) // _FOLDERS_A_PROCESS)
+        with ThreadPoolExecutor(_PROCESSES) as pool:
+            for share in range(shares):
+                pool.submit(subprocess.run, ["rm", "-rf", "--", *level[share::shares]], capture_output=True)
 
 
 def _folders_in(folder: str) -> list[str]:

@@ -32,7 +32,7 @@ async def uncommitted(project: Project, history: History, store: Store, allow_re
     """Return HEAD and the working tree. A file that git calls unchanged is on both sides as it is on disk."""
     snapshot = await project.snapshot(store, allow_read)
     work, head = await store.files(snapshot), await history.files(await history.commit("HEAD"))
-    index, withheld = await _index(history.git), await project.withheld(store, allow_read)
+    index, withheld = await _index(history.git), await project.withheld(store, snapshot, allow_read)
 
     def is_unchanged(path: str) -> bool:
         return path in head and (

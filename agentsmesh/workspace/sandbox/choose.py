@@ -27,7 +27,7 @@ async def open_sandbox(bench: "Bench") -> Sandbox:
         raise ConfigError("agentsmesh cannot run commands on Windows itself. Run it in WSL2 (wsl --install).")
     grants = await Grants.of(bench)
     back_end = await _choose(bench.settings.sandbox)
-    loans = await project_loans(bench.project, bench.store, grants.paths) if bench.project else []
+    loans = await project_loans(bench.project, bench.store, grants.paths, bench.base) if bench.project else []
     return Runner(bench, back_end, grants, loans)
 
 

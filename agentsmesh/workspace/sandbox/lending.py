@@ -11,7 +11,7 @@ from agentsmesh.workspace.patterns import is_denied, patterns
 from agentsmesh.workspace.project import Project
 from agentsmesh.workspace.sandbox.policy import real
 from agentsmesh.workspace.sandbox.virtualenvs import is_virtualenv
-from agentsmesh.workspace.store import Entry, Store
+from agentsmesh.workspace.store import EMPTY_TREE, Entry, Store
 
 Kind = Literal["python", "node", "vendored", "built", "tracked", "granted"]
 
@@ -32,9 +32,9 @@ class Loan:
     """Where the project was when this was installed. Its own links and editable installs point there."""
 
 
-async def project_loans(project: Project, store: Store, granted: Iterable[Path]) -> list[Loan]:
+async def project_loans(project: Project, store: Store, granted: Iterable[Path], base: str = EMPTY_TREE) -> list[Loan]:
     root = project.root
-    left_out = [path.rstrip("/") for path in await project.left_out(store)]
+    left_out = [path.rstrip("/") for path in await project.left_out(store, base)]
     kinds: dict[str, Kind] = {path: kind for path in left_out if (kind := kind_of(root, path))}
     kinds |= {marker.parent.name: "python" for marker in root.glob("*/pyvenv.cfg")}  # even one that is called .env
     kinds |= dict.fromkeys(await _tracked(project, left_out), "tracked")
