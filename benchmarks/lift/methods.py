@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 import yaml
 
-from agentsmesh import Team
+from agentsmesh import Role, Team
 from agentsmesh.core.concurrency import ungrouped
 from agentsmesh.core.errors import Stopped
 from agentsmesh.core.events import Event
@@ -27,12 +27,16 @@ from benchmarks.lift.baselines import Opinion, PlainLoop
 from benchmarks.lift.cache import CachedModel
 from benchmarks.lift.convert import SOURCE
 
-REPAIRS = ("team", "plain", "coder", "coder-long", "no-planner", "no-tester", "no-reviewer")
+REPAIRS = ("team", "plain", "coder", "rewriter", "rewriter-long", "no-planner", "no-tester", "no-reviewer")
 REVIEWS = ("review", "opinion")
 AT_ITS_WORD = "first-word"
 """Read from the journal of `review`."""
 
-_LEFT_OUT = dict.fromkeys(("coder", "coder-long"), ("planner", "tester", "reviewer")) | {
+REWRITER = Role(name="rewriter", extends="coder", tools=["read_file", "edit_file", "write_file"])
+"""A Coder that can run nothing itself, so that the tests' results are all the feedback that it gets."""
+
+_ALONE = {"coder": "coder", "rewriter": REWRITER.name, "rewriter-long": REWRITER.name}
+_LEFT_OUT = dict.fromkeys(_ALONE, ("planner", "tester", "reviewer")) | {
     f"no-{role}": (role,) for role in ("planner", "tester", "reviewer")
 }
 
@@ -60,12 +64,12 @@ class Contest:
             return scores | ({AT_ITS_WORD: await score(stage, _first_word(result, events))} if task.patch else {})
 
     def _team_of(self, method: str) -> Team:
-        if not method.startswith("coder"):
+        if method not in _ALONE:
             return self.team
         desk = self.team.desk
         candidates, rounds = DEFAULT_EFFORT[desk.settings.style_of(desk.book.get("coder"))]
         return self.team.for_repo(
-            desk.project.root, candidates=1, rounds=rounds * (candidates if method == "coder-long" else 1)
+            desk.project.root, candidates=1, rounds=rounds * (candidates if method == "rewriter-long" else 1)
         )
 
     async def _alone(self, method: str, stage: Stage, row: Json) -> Result:
@@ -94,7 +98,8 @@ class Contest:
             return "solve"
         scenario = yaml.safe_load((shipped("scenarios") / "solve.yaml").read_bytes())
         build, review, verdict = scenario["steps"]
-        build = {key: value for key, value in build.items() if key not in left_out} | {"tested": True}
+        build = {key: value for key, value in build.items() if key not in left_out}
+        build |= {"role": _ALONE.get(method, build["role"]), "tested": True}
         rest = [verdict | {"needs": [build["id"]]}] if "reviewer" in left_out else [review, verdict]
         path = self.folder / f"{method}.yaml"
         path.write_text(json.dumps(scenario | {"name": method, "steps": [build, *rest]}))

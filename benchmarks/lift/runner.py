@@ -12,7 +12,7 @@ from agentsmesh.evals.scoring import Score
 from agentsmesh.evals.suite import Task
 from benchmarks.lift.cache import CachedModel
 from benchmarks.lift.convert import repair_task, review_tasks
-from benchmarks.lift.methods import AT_ITS_WORD, REPAIRS, Contest
+from benchmarks.lift.methods import AT_ITS_WORD, REPAIRS, REWRITER, Contest
 from benchmarks.lift.tables import repair_table, review_table
 
 
@@ -28,7 +28,8 @@ class Lift:
         """A task that was under way begins again, and its replies so far come from the cache."""
         with tempfile.TemporaryDirectory() as empty:
             name = self.model.name
-            async with Team(model=name, models={name: self.model}, style="guided", repo=empty) as team:
+            settings: Json = {"style": "guided", "max_seconds": self.limit_s}
+            async with Team([REWRITER], model=name, models={name: self.model}, repo=empty, **settings) as team:
                 contest = Contest(team, self.model, self.limit_s, Path(empty))
                 for row in self.rows:
                     if await self._run_row(contest, row, tell):
