@@ -24,7 +24,7 @@ _ARGUMENTS = frozenset(
     | {"frequency_penalty", "presence_penalty", "reasoning_effort", "thinking", "verbosity"}
 )
 """Other fields go into the body as they are. As arguments they could steer litellm, and send a key elsewhere."""
-_KEY_IN_OWN_HEADER = ("anthropic", "gemini")
+_KEY_IN_OWN_HEADER = ("anthropic", "gemini", "azure_ai")
 """At a redirect httpx drops only the Authorization header, so these get a client that follows none."""
 
 
@@ -33,6 +33,8 @@ class HostedTransport:
 
     _in_use: ClassVar[WeakSet["HostedTransport"]] = WeakSet()
     """litellm's connections belong to the whole process, so the last of these to close closes them."""
+    _session: ClassVar[Any] = None
+    """A client that follows no redirect, for Azure, whose SDK takes one only through a global of litellm's."""
 
     def __init__(self, name: str, environ: Mapping[str, str], key: Key, silence_s: float) -> None:
         self._name = name
@@ -72,6 +74,9 @@ class HostedTransport:
             await GLOBAL_LOGGING_WORKER.stop(discard_pending=True)
             await litellm.close_litellm_async_clients()
             litellm.in_memory_llm_clients_cache.flush_cache()
+            if session := HostedTransport._session:
+                HostedTransport._session = litellm.aclient_session = None
+                await session.close()
 
     async def _streamed(self, arguments: Json, assembly: Assembly) -> Json:
         with assembly.charged():
@@ -113,10 +118,13 @@ class HostedTransport:
             detail = "litellm knows no such provider. Name it like anthropic/claude-sonnet-4-5, or set a base URL"
             raise Failure(detail, cause=Cause.FINAL) from error
         self.key = self.key.for_provider(provider, self._environ, found, litellm.validate_environment(self._name))
-        if provider in _KEY_IN_OWN_HEADER:
-            from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
+        from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
 
+        if provider in _KEY_IN_OWN_HEADER:
             self._client = AsyncHTTPHandler(follow_redirects=False)
+        if provider.startswith("azure") and litellm.aclient_session is None:
+            HostedTransport._session = AsyncHTTPHandler(follow_redirects=False)
+            litellm.aclient_session = HostedTransport._session.client
         return litellm
 
     @asynccontextmanager

@@ -293,6 +293,20 @@ async def test_a_key_follows_no_redirect(wire, hosted, name, on_text):
     assert not [key for key in KEYS.values() if key in str(other.seen)]
 
 
+@pytest.mark.parametrize("name", ["azure/gpt-4o", "azure_ai/gpt-4o", "azure_ai/mistral-large"])
+async def test_azure_answers_and_its_key_follows_no_redirect(wire, open_models, name, monkeypatch):
+    prefix = name.partition("/")[0].upper()
+    monkeypatch.setenv(f"{prefix}_API_BASE", wire.url)
+    monkeypatch.setenv(f"{prefix}_API_KEY", "Azure-Key-4")
+    model = open_models({f"{prefix}_API_KEY": "Azure-Key-4"}).get(name)
+    async with serving() as other:
+        wire.play(says("Done."), Raw("", 307, {"Location": other.url}))
+        assert (await model.reply(PROMPT)).text == "Done."
+        with pytest.raises(ModelUnavailable):
+            await model.reply(PROMPT)
+    assert "Azure-Key-4" in str(wire.seen[0]) and other.seen == []
+
+
 @pytest.mark.parametrize("name", DONE)
 async def test_a_role_cannot_send_the_key_elsewhere(wire, hosted, name):
     wire.play(DONE[name])
