@@ -14,6 +14,7 @@ _GIVES = re.compile(
 )
 # A report of a bug gives the wrong result first.
 _CORRECTED = re.compile(r"(?i)\b(?:instead of|expected:?|(?:should|must) (?:return|be|give)) `?")
+_BULLET = r"^\s*[*+] "
 _SPELLINGS = {"true": "True", "false": "False"}
 _TRUTHS = {"assertTrue": "True", "assertFalse": "False", "assertIsNone": "None"}
 
@@ -33,7 +34,7 @@ def documented(name: str, text: str) -> list[Example]:
     found = []
     for start in re.finditer(rf"(?<![\w.]){re.escape(name)} ?\(", text):
         rest = text[start.start() : start.start() + 2 * _LINE_CHARS]
-        before = text[: start.start()].rpartition("\n")[2]
+        before = re.sub(_BULLET, "", text[: start.start()].rpartition("\n")[2])
         ends = (close.end() for close in re.finditer(r"\)", rest))
         call, end = next(((call, end) for end in ends if (call := _call(name, _expression(rest[:end])))), ("", 0))
         gives = _GIVES.match(rest, end) if call else None

@@ -85,6 +85,8 @@ def test_functions_are_found_in_languages_with_braces(path, code):
         ("f(1) => true", "f(1) == True"),
         ("`f(n=1)` should return `'a b'`, not 3.", "f(n=1) == 'a b'"),
         ("f(1) == 2.5  # a remark", "f(1) == 2.5"),
+        ("Say:\n  * f(1) => 2", "f(1) == 2"),
+        ("3 * f(1) == 6", None),
         ("f(n) == 2", None),
         ("f(1) == 2 * f(0)", None),
         (">>> len(f(1))\n2", None),
