@@ -84,16 +84,20 @@ async def _probe(guide: Guide, old: Function, new: Function) -> list[Json] | Non
     after, before = await try_examples(guide, new, known), await try_examples(guide, old, known)
     if broken := [example for example in stated if _regresses(example, before, after)]:
         return [await _finding(guide, old, new, broken[0], after[broken[0]], "as documented")]
-    calls = _fair(
-        await imagine_examples(guide, new), is_meant=bool(faults_in(before) or guide.brief.goal or old.doc != new.doc)
-    )
-    tried = await try_examples(guide, new, calls)
+    guesses = await imagine_examples(guide, new)
+    calls = _fair(guesses, is_meant=bool(faults_in(before) or guide.brief.goal or old.doc != new.doc))
+    doubts = [guess for guess in guesses if guess not in calls and guess.expected not in _EASILY_GUESSED]
+    tried = await try_examples(guide, new, [*calls, *doubts])
     earlier = await try_examples(guide, old, list(faults_in(tried)))
     refuses_more = new.body.count("raise ") > old.body.count("raise ") or new.signature != old.signature
     for call in calls:
         if _regresses(call, earlier, tried) and not (refuses_more and tried[call].kind == "raises"):
             finding = await _finding(guide, old, new, call, tried[call], "")
             return [finding | {"severity": "minor"} if faults_in(before) else finding]
+    for guess in (guess for guess in doubts if _regresses(guess, earlier, tried) and tried[guess].kind == "differs"):
+        claim = f"{guess.call} returned {guess.expected}, as the model expects, and now returns {tried[guess].seen}."
+        finding = await _finding(guide, old, new, guess, tried[guess], "")
+        return [finding | {"severity": "minor", "claim": f"{claim} Check that this is meant."}]
     ran = [outcome for outcome in (*after.values(), *tried.values()) if outcome.kind != "raises"]
     return [] if ran else None
 

@@ -46,9 +46,11 @@ async def test_a_call_that_no_longer_returns_is_a_finding(guided, repo):
     assert [(finding.evidence, "TypeError" in finding.claim) for finding in result.findings] == [("reproduced", True)]
 
 
-async def test_a_guess_that_pins_the_old_bug_does_not_block_its_fix(guided, repo):
+async def test_a_guess_that_pins_the_old_bug_is_shown_and_does_not_block_its_fix(guided, repo):
     result, _ = await review(guided, repo, wrong(DOCUMENTED), DOCUMENTED, {"asserts": "assert total([4, 5]) == 5"})
-    assert (result.verdict, list(result.findings)) == ("approved", [])
+    [finding] = result.findings
+    assert (result.verdict, finding.severity) == ("approved", "minor")
+    assert finding.claim.startswith("total([4, 5]) returned 5, as the model expects, and now returns 9.")
 
 
 async def test_new_validation_is_no_defect(guided, repo):
