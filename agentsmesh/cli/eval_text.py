@@ -1,5 +1,6 @@
 """An eval's figures, for a terminal."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 import click
@@ -9,20 +10,22 @@ from agentsmesh.evals.summary import Comparison, Summary, by_prompt, summarise
 from agentsmesh.views.text import plain
 
 
-def print_score(score: Score, *, err: bool = False) -> None:
-    head = f"{'solved' if score.solved else 'FAILED'}  {score.task}  ({score.ending}, run {score.run_id})"
-    click.echo(plain("\n        ".join([head, *score.misses])), err=err)
+def print_progress(score: Score) -> None:
+    click.echo(plain(f"Finished {score.task} in {score.seconds:.0f} s."), err=True)
 
 
 def print_report(scores: Collection[Score], planned: int) -> None:
     for score in scores:
-        print_score(score)
+        head = f"{'solved' if score.solved else 'FAILED'}  {score.task}  ({score.ending}, run {score.run_id})"
+        click.echo(plain("\n        ".join([head, *score.misses])))
     lines = [f"Finished: {len(scores)} of {planned} tasks"] if len(scores) < planned else []
     if scores:
         lines += _figures(summarise(scores))
+    prompts = defaultdict(list)
     for name, summary in by_prompt(scores).items():
         calls = f"{sum(summary.tool_calls.values())} tool calls, {sum(summary.tool_errors.values())} failed"
-        lines.append(f"With {name}: {summary.solved} of {summary.tasks} solved, {_cost(summary)}, {calls}")
+        prompts[f"{summary.solved} of {summary.tasks} solved, {_cost(summary)}, {calls}"].append(name)
+    lines += [f"Tasks run with {', '.join(names)}: {figures}" for figures, names in prompts.items()]
     click.echo(plain("\n".join(["", *lines])))
 
 

@@ -14,7 +14,7 @@ import anyio
 import click
 
 from agentsmesh.cli import options
-from agentsmesh.cli.eval_text import print_comparison, print_report, print_score
+from agentsmesh.cli.eval_text import print_comparison, print_progress, print_report
 from agentsmesh.cli.history import open_history
 from agentsmesh.config.source import read_bytes, text_of
 from agentsmesh.core.concurrency import ungrouped
@@ -74,7 +74,7 @@ async def _evaluate(suite: Path, tasks: Sequence[Task], own: Json, keys: Json) -
         private = [] if suite.parent == shipped("evals") else [suite]
         evaluation, status = Evaluation(team, plan, results, own["scenario"], private), 0
         if not own["dry_run"]:
-            run = partial(evaluation.run, tasks, own["jobs"], partial(print_score, err=True), own["fresh"])
+            run = partial(evaluation.run, tasks, own["jobs"], print_progress, own["fresh"])
             status = await _until_signal(run)
     _report(results, plan, own["as_json"])
     return status
