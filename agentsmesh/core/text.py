@@ -33,3 +33,7 @@ def some(names: Sequence[str], limit: int = 5) -> str:
     """Join the first few names, and count the rest."""
     rest = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

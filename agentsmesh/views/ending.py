@@ -8,12 +8,12 @@ from typing import Any
 
 from agentsmesh.core.evidence import FileReview, TestSummary
 from agentsmesh.core.result import Result
-from agentsmesh.core.text import some
+from agentsmesh.core.text import count, some
 from agentsmesh.views.findings import finding_lines, finding_spans, ruling_lines
 from agentsmesh.views.lines import BAD, BLANK, CODE, DIM, GOOD, WARN, Line, block, label, line, section, write
 from agentsmesh.views.markdown import open_findings
 from agentsmesh.views.text import plain
-from agentsmesh.views.wording import as_text, count, duration, request_lines, spending, tone
+from agentsmesh.views.wording import as_text, duration, request_lines, spending, tone
 
 _NAMES = 10
 """A longer list of tests or files ends in a count. `show` gives it whole."""

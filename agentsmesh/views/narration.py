@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from agentsmesh.core.events import Event
 from agentsmesh.core.evidence import CheckResult, Finding, Ruling
-from agentsmesh.core.text import headline, some
+from agentsmesh.core.text import count, headline, some
 from agentsmesh.core.values import Json
 from agentsmesh.views.findings import finding_spans, ruling_spans
 from agentsmesh.views.lines import BAD, BOLD, CODE, DIM, GOOD, WARN, Line, Span, line
 from agentsmesh.views.story import Story
 from agentsmesh.views.story_parts import Task
-from agentsmesh.views.wording import as_text, count, toned
+from agentsmesh.views.wording import as_text, toned
 
 Parts = tuple[str | Span, ...]
 
@@ -73,7 +73,11 @@ def _model(data: Json) -> Parts:
         return (("finds its prompt too long", WARN),)
     reply = data["reply"]
     called = some([call["name"] for call in reply["calls"]], 3)
-    return (f"calls {called}" if called else f"says: {headline(reply['text'])}",)
+    if called:
+        return (f"calls {called}",)
+    prefill = data["prompt"].get("prefill", "")
+    written = reply["text"].removeprefix(prefill[: prefill.rfind("\n") + 1])  # from the line that the model finished
+    return (f"says: {headline(written)}",)
 
 
 def _tool(data: Json) -> Parts:

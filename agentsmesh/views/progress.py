@@ -15,13 +15,12 @@ from agentsmesh.core.concurrency import ungrouped
 from agentsmesh.core.events import Event
 from agentsmesh.core.secrets import Redactor
 from agentsmesh.core.settings import state_folder
-from agentsmesh.core.text import headline, some
+from agentsmesh.core.text import count, headline, some
 from agentsmesh.journal.store import RunStore
 from agentsmesh.views import keyboard
 from agentsmesh.views.lines import BOLD, DIM, Line, can_draw, line
 from agentsmesh.views.narration import narrate, stamp
 from agentsmesh.views.present import Present
-from agentsmesh.views.wording import count
 
 SILENCE_S = 15
 """After this long with no line, a plain one says what is still going on."""

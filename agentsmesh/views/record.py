@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from agentsmesh.core.chat import Usage
 from agentsmesh.core.errors import ConfigError
 from agentsmesh.core.events import Event
+from agentsmesh.core.text import count
 from agentsmesh.core.values import Json
 from agentsmesh.views.lines import BLANK, BOLD, CODE, DIM, Line, Span, block, label, line, section
 from agentsmesh.views.narration import stopwatch, told
 from agentsmesh.views.story import Story
 from agentsmesh.views.story_parts import Agent
-from agentsmesh.views.wording import as_text, count, duration, spending
+from agentsmesh.views.wording import as_text, duration, spending
 
 LISTED_STEPS = 300
 """A longer run is listed without its agents' calls, and then cut short, unless all of it is asked for."""

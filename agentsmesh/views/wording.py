@@ -6,6 +6,7 @@ from typing import Any
 
 from agentsmesh.core.approvals import Request
 from agentsmesh.core.chat import Usage
+from agentsmesh.core.text import count
 from agentsmesh.views.lines import BAD, BOLD, CODE, DIM, GOOD, WARN, Line, Span, block, label, line
 from agentsmesh.views.text import plain
 
@@ -20,10 +21,6 @@ def tone(word: str) -> str:
 
 def toned(word: str) -> Span:
     return word.replace("_", " "), tone(word)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

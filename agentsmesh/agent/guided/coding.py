@@ -1,7 +1,5 @@
 """The duty `code`. Candidates differ in which function they take on, and in how."""
 
-import re
-
 from agentsmesh.agent.guided import creating
 from agentsmesh.agent.guided.functions import Function, functions_in, language_of
 from agentsmesh.agent.guided.guide import Guide
@@ -63,7 +61,7 @@ def _weighed(scores: Scores, facts: dict[Function, Facts]) -> Scores:
     def weight(function: Function) -> float:
         if not facts[function].faults:
             return _SHOWN_RIGHT if facts[function].outcomes else 1
-        return 1 if any(re.search(rf"\b{name}\(", function.body) for name in wrong - {function.name}) else _SHOWN_WRONG
+        return 1 if any(map(function.calls, wrong - {function.name})) else _SHOWN_WRONG
 
     return ranked({function: score * weight(function) for function, score in scores.items()})
 

@@ -24,6 +24,8 @@ class Example:
     call: str
     expected: str | None
     """A literal. None if all that is known is that the call should return."""
+    home: str | None = None
+    """The test file in which to make the call, if it is a whole test."""
 
     def __str__(self) -> str:
         return self.call if self.expected is None else f"{self.call} == {self.expected}"

@@ -61,6 +61,9 @@ class Function:
     def is_python(self) -> bool:
         return self.path.endswith(".py")
 
+    def calls(self, name: str) -> bool:
+        return re.search(rf"\b{name}\(", self.body) is not None
+
 
 def language_of(path: str) -> str:
     """Return the word for a code fence, or nothing if the file is no source that we can read."""

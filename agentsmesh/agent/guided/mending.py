@@ -1,17 +1,17 @@
-"""Looks for a small change with which a Python function gets all of its examples right.
+"""Looks for a small change with which a Python function gets its examples, or its tests, right.
 
 This comes before any rewrite. A few examples pin a whole new body far less than they pin one line of an old one.
 """
 
 from collections.abc import Sequence
-from itertools import chain, zip_longest
 
 from agentsmesh.agent.guided.functions import Function
 from agentsmesh.agent.guided.guide import Guide
 from agentsmesh.agent.guided.lines import above, mends, suspect_lines
-from agentsmesh.agent.guided.probing import find_tweak, try_edits, try_examples
+from agentsmesh.agent.guided.probing import find_tweak, tried_on_tests, try_edits
 from agentsmesh.agent.guided.requests import Facts, request_to_go_on
 from agentsmesh.agent.guided.splicing import replaced
+from agentsmesh.agent.guided.suspects import failing_tests
 from agentsmesh.core.text import lines_of
 
 _LINES_ASKED = 12
@@ -31,9 +31,7 @@ async def mend(guide: Guide, suspects: Sequence[Facts]) -> str | None:
 
 async def _ask_by_line(guide: Guide, suspects: Sequence[Facts]) -> str | None:
     """The model sees the code above a line, and writes what comes next. It cannot copy a mistake that it never saw."""
-    judged = [await _with_callers(guide, facts, suspects) for facts in suspects]
-    places = ([(facts, line) for line in suspect_lines(facts.function, facts.outcomes)] for facts in judged)
-    for facts, line in list(filter(None, chain(*zip_longest(*places))))[:_LINES_ASKED]:
+    for facts, line in await _places(guide, suspects):
         function = facts.function
         edits = mends(function, line, await _go_on(guide, facts, line))
         holding = await try_edits(guide, function, facts.telling, edits)
@@ -42,20 +40,36 @@ async def _ask_by_line(guide: Guide, suspects: Sequence[Facts]) -> str | None:
     return None
 
 
-async def _with_callers(guide: Guide, facts: Facts, suspects: Sequence[Facts]) -> Facts:
-    """A helper with no example of its own is judged by those of the faulty functions in its file."""
-    if facts.examples:
-        return facts
-    beside = (other for other in suspects if other.faults and other.function.path == facts.function.path)
-    examples = [example for other in beside for example in other.examples]
-    return Facts(facts.function, examples, await try_examples(guide, facts.function, examples))
+async def _places(guide: Guide, suspects: Sequence[Facts]) -> list[tuple[Facts, int]]:
+    """No caller should be made to work around its helper.
+
+    So the innermost functions that get their own examples wrong clear all else, except for helpers that have no
+    example, and those come first.
+    """
+    wrong = [facts for facts in suspects if facts.faults]
+    blamed = [facts for facts in wrong if not any(_calls(facts, other) for other in wrong)] or wrong or suspects
+    in_helpers, others, taken = list[tuple[Facts, int]](), list[tuple[Facts, int]](), list[Facts]()
+    for own in suspects:
+        is_helper = not own.outcomes and any(_calls(caller, own) for caller in taken)
+        if is_helper or own in blamed:
+            taken.append(own)
+            outcomes = own.outcomes if own.faults else own.outcomes | await tried_on_tests(guide, own.function)
+            facts = Facts(own.function, list(outcomes), outcomes)
+            lines = suspect_lines(own.function, outcomes)
+            (in_helpers if is_helper else others).extend((facts, line) for line in lines)
+    return [*in_helpers[: _LINES_ASKED // 2], *others, *in_helpers[_LINES_ASKED // 2 :]][:_LINES_ASKED]
+
+
+def _calls(caller: Facts, helper: Facts) -> bool:
+    return caller is not helper and caller.function.calls(helper.function.name)
 
 
 async def _go_on(guide: Guide, facts: Facts, line: int) -> str:
     """Return the whole lines that the model writes from this one on."""
     function = facts.function
     text = await guide.sources.read(function.path) or ""
-    request = request_to_go_on(guide.brief, facts, text, above(function, line))
+    tests = "\n\n".join(code for _, code in await failing_tests(guide.sources, guide.brief))
+    request = request_to_go_on(guide.brief, facts, text, tests, above(function, line))
     code = await guide.ask_code(
         request.text,
         "python",

@@ -9,10 +9,11 @@ from importlib.resources import files
 from typing import Any, Literal, NamedTuple
 
 from agentsmesh.agent.guided.examples import Example, asserted, documented
-from agentsmesh.agent.guided.functions import Function
+from agentsmesh.agent.guided.functions import Function, words_of
 from agentsmesh.agent.guided.guide import Guide
 from agentsmesh.agent.guided.tweaks import Tweak, tweaks
 from agentsmesh.checks.protect import is_test_file
+from agentsmesh.core.text import count
 
 _EXAMPLES_KEPT = 30
 _TEST_FILES_READ = 5
@@ -26,7 +27,7 @@ class Outcome(NamedTuple):
     line_bits: int
 
     def ran(self, line: int) -> bool:
-        """Whether the call reached a line of the function, counted from 0."""
+        """Whether the call reached a line of the function, count from 0."""
         return bool(self.line_bits >> line & 1)
 
     def of(self, example: Example) -> str:
@@ -51,6 +52,32 @@ async def tested_examples(guide: Guide, function: Function) -> list[Example]:
     )
     texts = [await guide.sources.read(path) or "" for path in paths[:_TEST_FILES_READ]]
     return list(dict.fromkeys(found for text in texts for found in asserted(function.name, text)))[:_EXAMPLES_KEPT]
+
+
+async def tried_on_tests(guide: Guide, function: Function) -> dict[Example, Outcome]:
+    """Run the failing tests, and others of their files, as examples. Keep those that reach the function.
+
+    They run without their runner, so one that needs a fixture drops out.
+    """
+    failing, tests = {word for name in guide.brief.failures for word in words_of(name)}, {}
+    for path in guide.brief.files[:_TEST_FILES_READ]:
+        is_unittest = "TestCase" in (await guide.sources.read(path) or "")
+        for test in await guide.sources.functions(path):
+            if test.is_python and test.name.startswith("test"):
+                tests[Example(_call_of(test, is_unittest=is_unittest), None, path)] = test
+    nearest = sorted(tests, key=lambda one: (tests[one].name not in failing, function.name not in tests[one].body))
+    outcomes = await try_examples(guide, function, nearest[:_EXAMPLES_KEPT])
+    return {
+        example: outcome
+        for example, outcome in outcomes.items()
+        if outcome.line_bits and (outcome.kind == "holds" or tests[example].name in failing)
+    }
+
+
+def _call_of(test: Function, *, is_unittest: bool) -> str:
+    if not test.owner:
+        return f"{test.name}()"
+    return f"{test.owner}({test.name!r}).debug()" if is_unittest else f"{test.owner}().{test.name}()"
 
 
 def can_try(guide: Guide, function: Function) -> bool:
@@ -100,14 +127,23 @@ async def proof_of(guide: Guide, function: Function, example: Example, outcome: 
 
 
 async def _trial(guide: Guide, function: Function, examples: Sequence[Example], edits: Sequence[Tweak]) -> list[Any]:
-    if not (examples and can_try(guide, function)):
+    if not (examples and function.is_python and guide.has("run_shell")):
         return []
-    root, module = await guide.sources.module_of(function.path)
-    pairs = [[example.call, example.expected] for example in examples]
-    order = {"root": root, "module": module, "source": function.source, "tweaks": edits, "examples": pairs}
+    modules = {
+        path: await guide.sources.module_of(path) for path in {function.path, *(e.home for e in examples)} if path
+    }
+    order = {
+        "module": modules[function.path],
+        "owner": function.owner,
+        "name": function.name,
+        "source": function.source,
+        "tweaks": edits,
+        "examples": [[example.call, example.expected, modules[example.home or function.path]] for example in examples],
+    }
     program = (files(__package__) / "trial.py").read_text(encoding="utf-8")
     # The comment is what people see of the command, in the live view and in a request for approval.
-    heading = f"# try {function.name}{f' with {len(edits)} small edits' if edits else ''} on {len(examples)} examples"
+    versions = f"{count(len(edits), 'version')} of " if edits else ""
+    heading = f"# try {versions}{function.name} on {count(len(examples), 'example')}"
     command = f"{heading}\n{_python(guide)} -B -c {shlex.quote(program)} {shlex.quote(json.dumps(order))}"
     printed = re.search(r"(?m)^trial: (\[.*\])$", (await guide.call("run_shell", {"command": command})).content)
     try:

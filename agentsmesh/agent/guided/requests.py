@@ -67,14 +67,18 @@ def request_for(guide: Guide, approach: Approach, facts: Facts, file_text: str, 
     if shown := [example for example in facts.telling if example not in in_head]:
         text += _checks(shown[:_EXAMPLES_SHOWN])
     elif tests and not facts.examples:
-        parts.append(f"These tests must pass:\n{fenced(clip(tests, _TEST_CHARS), language)}")
+        parts.append(_tests(tests, language))
     return Request("\n\n".join(filter(None, parts)), text, _start(function, approach), repairs)
 
 
-def request_to_go_on(brief: Brief, facts: Facts, file_text: str, start: str) -> Request:
+def request_to_go_on(brief: Brief, facts: Facts, file_text: str, tests: str, start: str) -> Request:
     """Ask for a Python function as if afresh, with a reply that has already got as far as `start`."""
-    text = f"Write the Python function `{facts.function.name}`.{_checks(facts.telling[:_EXAMPLES_FOR_A_LINE])}"
-    return Request("\n\n".join(_setting(brief, facts.function, file_text)), text, start, shows_body=True)
+    parts, text = _setting(brief, facts.function, file_text), f"Write the Python function `{facts.function.name}`."
+    if shown := [example for example in facts.telling if not example.home]:
+        text += _checks(shown[:_EXAMPLES_FOR_A_LINE])
+    else:
+        parts.append(_tests(tests, "python"))
+    return Request("\n\n".join(parts), text, start, shows_body=True)
 
 
 def evidence(brief: Brief, facts: Facts | None = None) -> str:
@@ -101,6 +105,10 @@ def _setting(brief: Brief, function: Function, file_text: str) -> list[str]:
 def _checks(examples: list[Example]) -> str:
     asserts = "\n".join(f"assert {example}" for example in examples)
     return f"\nIt must pass these checks:\n{fenced(asserts, 'python')}"
+
+
+def _tests(code: str, language: str) -> str:
+    return f"These tests must pass:\n{fenced(clip(code, _TEST_CHARS), language)}"
 
 
 def _start(function: Function, approach: Approach) -> str:

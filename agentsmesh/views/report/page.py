@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from agentsmesh.core.text import clip, headline
+from agentsmesh.core.text import clip, count, headline
 from agentsmesh.journal.store import RunRow
 from agentsmesh.scenario.history import History
 from agentsmesh.views.redaction import redactor_for
@@ -22,7 +22,7 @@ from agentsmesh.views.report.steps import place_of, steps_of
 from agentsmesh.views.report.timeline import timeline_of
 from agentsmesh.views.story import Story
 from agentsmesh.views.text import plain
-from agentsmesh.views.wording import as_text, count, dollars, duration, tone
+from agentsmesh.views.wording import as_text, dollars, duration, tone
 
 _DIFF_LINES = 20_000
 _HUES = 8

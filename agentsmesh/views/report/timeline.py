@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from agentsmesh.core.events import Event
 from agentsmesh.core.messages import CHECKS, MANAGER
+from agentsmesh.core.text import count
 from agentsmesh.views.report.steps import gist, place_of, went_wrong
 from agentsmesh.views.story import Story
 from agentsmesh.views.story_parts import Agent, began
-from agentsmesh.views.wording import count, duration
+from agentsmesh.views.wording import duration
 
 _OWN_LANES = 40
 """With more agents than this, those of one role that never overlap share a lane."""

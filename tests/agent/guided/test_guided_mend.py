@@ -23,9 +23,9 @@ CHECKS = ('grade(95) == "A"', 'grade(60) == "B"', 'grade(10) == "F"')
 
 @pytest.fixture
 def solve(guided, repo):
-    async def run(source, checks, after, replies=None, **settings):
+    async def run(source, checks, after, replies=None, files=None, **settings):
         tests = "".join(f"def test_{n}():\n    assert {check}\n" for n, check in enumerate(checks))
-        repo.commit({"m.py": source, "test_m.py": f"from m import *\n{tests}"})
+        repo.commit({"m.py": source, "test_m.py": f"from m import *\n{tests}", **(files or {})})
         async with guided(replies or {}, after=after, test="python -m pytest", **settings) as (team, model):
             result = await team.solve("The tests fail.")
             assert (await team.replay(result.run_id)).patch == result.patch
@@ -58,10 +58,61 @@ async def test_a_missing_line_is_put_in(solve):
     assert (result.verdict, mended) == ("verified", source.replace("    return", "        result += price\n    return"))
 
 
-async def test_a_helper_with_no_example_is_judged_by_its_callers(solve):
-    source = "def _tax(net):\n    return 0\n\n\ndef gross(net):\n    return net + _tax(net)\n"
-    result, mended, _ = await solve(source, ["gross(100) == 120"], {"def _tax(net):": "    return net // 5\n"})
-    assert (result.verdict, mended) == ("verified", source.replace("return 0", "return net // 5"))
+async def test_a_helper_in_another_file_is_mended_before_its_caller_can_work_around_it(solve, repo):
+    source = "from rates import tax\n\n\ndef gross(net):\n    return net + tax(net)\n"
+    after = {"def tax(net):": "    return net // 5\n", "def gross(net):": "    return net + net // 5\n"}
+    files = {"rates.py": "def tax(net):\n    return 0\n"}
+    result, mended, _ = await solve(source, ["gross(100) == 120"], after, files=files)
+    assert (result.verdict, mended) == ("verified", source)
+    assert repo.read("rates.py") == "def tax(net):\n    return net // 5\n"
+
+
+async def test_the_caller_of_a_function_that_is_shown_wrong_is_left_alone(solve):
+    source = 'def tax(net):\n    """tax(5) => 1"""\n    return 0\n\n\ndef gross(net):\n    return net + tax(net)\n'
+    after = {"def gross(net):": "    return net + net // 5\n"}
+    _, mended, _ = await solve(source, ["gross(100) == 120"], after, {"`tax`": "```\nreturn net // 5\n```"})
+    assert mended == source.replace("return 0", "return net // 5")
+
+
+CART = """\
+class Holder:
+    def __init__(self, prices):
+        self.prices = prices
+
+
+class Cart(Holder):
+    {decorator}
+    def total(self):
+        super().__init__(list(self.prices))
+        return max(self.prices)
+"""
+SUITES = {
+    "pytest": "class TestCart:\n    def test_total(self):\n        assert Cart(range(4)).{use} == 6\n",
+    "unittest": (
+        "import unittest\nclass Carts(unittest.TestCase):\n    def setUp(self):\n        self.cart = Cart(range(4))\n"
+        "    def test_total(self):\n        self.assertEqual(self.cart.{use}, 6)\n"
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("runner", "decorator", "use"), [("pytest", "", "total()"), ("unittest", "@property", "total")]
+)
+async def test_a_method_is_mended_by_the_tests_that_reach_it(solve, runner, decorator, use):
+    source = CART.format(decorator=decorator)
+    with_fixture = "def test_other(tmp_path):\n    assert Cart([tmp_path]).prices\n"
+    files = {"test_m.py": f"from m import Cart\n{SUITES[runner].format(use=use)}{with_fixture}"}
+    after = {"super().__init__(list(self.prices))": "    return sum(self.prices)\n"}
+    result, mended, _ = await solve(source, [], after, files=files)
+    assert (result.verdict, mended) == ("verified", source.replace("max", "sum"))
+
+
+async def test_a_passing_test_with_no_literal_example_keeps_a_wrong_line_out(solve):
+    source = "def keep(test, items):\n    found = [item for item in items if not test(item)]\n    return found\n"
+    after = {"found = [item for item in items if not test(item)]": "    return [1]\n"}
+    after["def keep(test, items):"] = "    found = [item for item in items if test(item)]\n"
+    _, mended, model = await solve(source, ["keep(bool, [0, 1]) == [1]", "keep(bool, []) == []"], after)
+    assert mended == source.replace("not ", "") and len(model.shown) == 2
 
 
 async def test_a_line_that_breaks_another_example_is_not_taken(solve):
