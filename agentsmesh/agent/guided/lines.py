@@ -16,9 +16,12 @@ from agentsmesh.core.text import lines_of
 
 _SWAPS = ((1, 1), (1, 0), (2, 1), (2, 2), (2, 0), (3, 2), (3, 3), (3, 1), (3, 0))
 """How many of the model's lines go in, and how many old ones go out. The smaller change comes first."""
+_LONGEST_ENDING = 6
+"""Of the old function, that may go as a whole. More would drop what no example happens to reach."""
 _MOST_DIFFERENCES = 4
 _TOKEN = re.compile(r"""\s*(?:"[^"]*"|'[^']*'|\w+|[-+*/%<>=!]+|\S)""")
 _LEAVES = ast.Return | ast.Raise | ast.Break | ast.Continue
+_IDLE = ast.Name | ast.Compare | ast.BinOp
 
 
 def suspect_lines(function: Function, outcomes: Mapping[Example, Outcome]) -> list[int]:
@@ -45,10 +48,11 @@ def above(function: Function, line: int) -> str:
 def mends(function: Function, line: int, written: str) -> list[Tweak]:
     """Return the ways of putting the start of `written`, which the model wrote in place of a line, into the source."""
     source, found = function.source, dict[str, Tweak]()
+    dead = _dead_statements(parse(source))
     code = (text for text in written.split("\n") if re.match(r"\s*[^\s#]", text))
     for tweak in _swaps(source, line, list(takewhile(lambda text: text[0].isspace(), code))):
         edited = tweak.apply(source)
-        if (tree := parse(edited)) and not _has_dead_code(tree):
+        if (tree := parse(edited)) and _dead_statements(tree) <= dead:
             found.setdefault(ast.dump(tree), tweak)
     return [tweak for tweak in found.values() if not is_same_code(tweak.apply(source), source)]
 
@@ -63,7 +67,8 @@ def _swaps(source: str, line: int, new: list[str]) -> Iterator[Tweak]:
     if new:
         yield from (swap([blend], 1) for blend in _blends(old[line].rstrip(), new[0]))
         yield from (swap(new[:taken], out) for taken, out in _SWAPS if taken <= len(new))
-        yield swap(new, len(old))
+        if len(old) - line <= _LONGEST_ENDING:
+            yield swap(new, len(old))
 
 
 def _blends(old: str, new: str) -> Iterator[str]:
@@ -78,6 +83,11 @@ def _blends(old: str, new: str) -> Iterator[str]:
             yield "".join("".join(after[run[3] : run[4]] if run in taken else before[run[1] : run[2]]) for run in runs)
 
 
-def _has_dead_code(tree: ast.AST) -> bool:
-    blocks = (getattr(node, part, None) for node in ast.walk(tree) for part in ("body", "orelse"))
-    return any(isinstance(early, _LEAVES) for block in blocks if isinstance(block, list) for early in block[:-1])
+def _dead_statements(tree: ast.AST | None) -> int:
+    """Count those that nothing reaches, and those that do nothing."""
+    parts = (getattr(node, part, None) for node in ast.walk(tree or ast.Pass()) for part in ("body", "orelse"))
+    blocks = [block for block in parts if isinstance(block, list)]
+    unreached = sum(isinstance(early, _LEAVES) for block in blocks for early in block[:-1])
+    return unreached + sum(
+        isinstance(one, ast.Expr) and isinstance(one.value, _IDLE) for block in blocks for one in block
+    )

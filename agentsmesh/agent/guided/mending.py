@@ -50,7 +50,7 @@ async def _places(guide: Guide, suspects: Sequence[Facts]) -> list[tuple[Facts, 
     blamed = [facts for facts in wrong if not any(_calls(facts, other) for other in wrong)] or wrong or suspects
     in_helpers, others, taken = list[tuple[Facts, int]](), list[tuple[Facts, int]](), list[Facts]()
     for own in suspects:
-        is_helper = not own.outcomes and any(_calls(caller, own) for caller in taken)
+        is_helper = not own.outcomes and any(_calls(caller, own) for caller in (*blamed, *taken))
         if is_helper or own in blamed:
             taken.append(own)
             outcomes = own.outcomes if own.faults else own.outcomes | await tried_on_tests(guide, own.function)

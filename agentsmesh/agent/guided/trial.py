@@ -48,7 +48,7 @@ def outcome(scope: dict[str, Any], call: str, expected: str | None, limit_s: flo
         return "holds" if expected is None or is_close or got == wanted else "differs", repr(got)[:120]
     except Overdue:
         return "hangs", ""
-    except (Exception, SystemExit) as error:
+    except BaseException as error:  # as SystemExit is, and what pytest.raises throws
         return "raises", f"{type(error).__name__}: {error}"[:120]
 
 

@@ -74,6 +74,15 @@ async def test_the_caller_of_a_function_that_is_shown_wrong_is_left_alone(solve)
     assert mended == source.replace("return 0", "return net // 5")
 
 
+async def test_a_test_that_expects_an_exception_can_judge(solve):
+    source = "def half(n):\n    return n // 2\n"
+    tests = "import pytest\nfrom m import half\ndef test_odd():\n    with pytest.raises(ValueError):\n        half(3)\n"
+    check = "    if n % 2:\n        raise ValueError(n)\n"
+    after = {"def half(n):": f"{check}    return n / 2\n"}
+    _, mended, _ = await solve(source, [], after, files={"test_m.py": f"{tests}    assert half(4) == 2\n"})
+    assert mended == source.replace("    return", f"{check}    return")
+
+
 CART = """\
 class Holder:
     def __init__(self, prices):
@@ -155,6 +164,10 @@ def test_the_right_half_of_a_line_is_taken_without_the_wrong_half():
 def test_no_version_leaves_dead_code_or_writes_outside_the_function():
     source = "def f(a):\n    b = a\n    b += 1\n    return b"
     assert versions(source, 1, "    return a\nprint(f(1))") == ["def f(a):\n    return a"]
+
+
+def test_an_early_return_does_not_take_a_long_function_with_it():
+    assert versions("def f(a):\n" + "    a += 1\n" * 20 + "    return a", 1, "    return a") == []
 
 
 LINES = st.sampled_from(
