@@ -1,5 +1,6 @@
 """The `agentsmesh` command. A subcommand's module is imported only when it is used."""
 
+import gc
 import io
 import logging
 import os
@@ -47,6 +48,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = import_module(f"agentsmesh.cli.commands.{cmd_name}").command
+        gc.freeze()  # the modules stay, and searching them for garbage at exit takes a tenth of a second
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -6,10 +6,12 @@ import stat
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
 
+from agentsmesh.core.concurrency import gather
 from agentsmesh.core.limits import SNAPSHOT_FILE_BYTES
 from agentsmesh.workspace.git import Git
 from agentsmesh.workspace.patterns import BUILD_OUTPUT
@@ -45,11 +47,8 @@ class Checkout:
 
     async def sync(self, snapshot: str, *, fresh: bool) -> None:
         """Make every file that of the snapshot. If `fresh`, also remove all else, as in a new checkout."""
-        if fresh and self.snapshot:
-            remove(self.tree / ".git")
-            await self._git("clean", "-xffdq", *self._borrowed, ok=1)
         started = time.time()
-        if not (fresh and self.snapshot) or await self._edited():
+        if not (fresh and self.snapshot) or await self._clean():
             await self._git("read-tree", "--reset", "-u", snapshot)
         elif snapshot != self.snapshot:
             await self._git("read-tree", "-m", "-u", snapshot)  # looks only at the files that differ
@@ -67,12 +66,14 @@ class Checkout:
         return [path for path in found if not path.endswith("/") and not path.startswith(environments)]
 
     async def touched(self) -> list[str]:
-        return [*await self._edited(), *await self.new_files()]
+        edited, new = await gather([self._edited, self.new_files])
+        return [*edited, *new]
 
     async def changed(self) -> dict[str, Content | None]:
         """Return what commands have changed since the last sync, by path. None is a deletion."""
-        changes = {path: self._content(path) for path in await self._edited()}
-        for path in await self.new_files():
+        edited, new = await gather([self._edited, self.new_files])
+        changes = {path: self._content(path) for path in edited}
+        for path in new:
             if (content := self._content(path)) and not content.data.startswith(_EXECUTABLE_MAGIC):
                 changes[path] = content
         return changes
@@ -81,6 +82,12 @@ class Checkout:
         """Remove a file that must not count. If the snapshot has it, the next sync brings it back."""
         if self._is_inside(path):
             remove(self.tree / path)
+
+    async def _clean(self) -> list[str]:
+        """Remove what commands have added, and return the files that they have edited."""
+        remove(self.tree / ".git")
+        _, edited = await gather([partial(self._git.names, "clean", "-xffdq", *self._borrowed, ok=1), self._edited])
+        return edited
 
     async def _edited(self) -> list[str]:
         began = time.time()

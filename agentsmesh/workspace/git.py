@@ -33,6 +33,7 @@ _SETTINGS = (
     f"core.excludesFile={os.devnull}",
     f"core.attributesFile={os.devnull}",
     "core.quotePath=false",
+    "checkout.workers=8",
     "gc.auto=0",
 )
 

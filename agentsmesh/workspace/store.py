@@ -20,7 +20,7 @@ WORKING_TREE_INDEX = "working-tree.index"
 ALL_BINARY = "info/all-binary"
 """An attributes file in the store that makes git take every file for a binary one."""
 
-_CONFIG = "[core]\nrepositoryformatversion = 0\nbare = true\ncompression = 1\n[checkout]\nworkers = 0\n"
+_CONFIG = "[core]\nrepositoryformatversion = 0\nbare = true\ncompression = 1\n"
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
 _LISTINGS_KEPT = 8
 _WORTH_A_DIFF = 200
