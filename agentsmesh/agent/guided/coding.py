@@ -7,7 +7,7 @@ from agentsmesh.agent.guided.mending import mend
 from agentsmesh.agent.guided.probing import stated_examples, tested_examples, try_examples
 from agentsmesh.agent.guided.requests import APPROACHES, Facts, objections, request_for
 from agentsmesh.agent.guided.splicing import splice
-from agentsmesh.agent.guided.suspects import Scores, failing_tests, find_suspects, ranked, take_turn
+from agentsmesh.agent.guided.suspects import Scores, failing_code, find_suspects, ranked, take_turn
 from agentsmesh.core.values import Json
 
 _TRIES = 3
@@ -55,26 +55,23 @@ async def _facts(guide: Guide, function: Function) -> Facts:
 
 
 def _weighed(scores: Scores, facts: dict[Function, Facts]) -> Scores:
-    """A function that gets its own examples wrong is to blame, unless a helper of its does so too."""
-    wrong = {function.name for function in scores if facts[function].faults}
+    def weight(own: Facts) -> float:
+        if own.is_to_blame(facts.values()):
+            return _SHOWN_WRONG
+        return _SHOWN_RIGHT if own.outcomes and not own.faults else 1
 
-    def weight(function: Function) -> float:
-        if not facts[function].faults:
-            return _SHOWN_RIGHT if facts[function].outcomes else 1
-        return 1 if any(map(function.calls, wrong - {function.name})) else _SHOWN_WRONG
-
-    return ranked({function: score * weight(function) for function, score in scores.items()})
+    return ranked({function: score * weight(facts[function]) for function, score in scores.items()})
 
 
 async def _rewrite(guide: Guide, scores: Scores, facts: dict[Function, Facts]) -> str:
     """A reply that is no use costs less to ask for again, in another way, than to check."""
-    brief, tests = guide.brief, await failing_tests(guide.sources, guide.brief)
+    brief, tests = guide.brief, await failing_code(guide.sources, guide.brief)
     for retry in range(_TRIES):
         function, earlier = take_turn(scores, brief.candidate + retry)
         turn = 2 * earlier + brief.round - 1 - retry * (len(scores) == 1)
         approach = APPROACHES[turn % len(APPROACHES)]
         text = await guide.sources.read(function.path) or ""
-        request = request_for(guide, approach, facts[function], text, "\n\n".join(code for _, code in tests))
+        request = request_for(guide, approach, facts[function], text, tests)
         written = await guide.ask_code(
             request.text,
             language_of(function.path),

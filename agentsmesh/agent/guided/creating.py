@@ -9,7 +9,7 @@ from agentsmesh.agent.guided.guide import Guide, object_of
 from agentsmesh.agent.guided.requests import GOAL_CHARS, evidence, objections
 from agentsmesh.agent.guided.sources import paths_in
 from agentsmesh.agent.guided.splicing import appended
-from agentsmesh.agent.guided.suspects import failing_tests
+from agentsmesh.agent.guided.suspects import failing_code
 from agentsmesh.core.text import clip, fenced, lines_of
 
 _WHOLE_FILE_CHARS = 3000
@@ -92,7 +92,7 @@ async def change_a_file(guide: Guide) -> str:
 
 async def _ask(guide: Guide, path: str, text: str) -> str:
     brief = guide.brief
-    tests = "\n\n".join(code for _, code in await failing_tests(guide.sources, brief))
+    tests = await failing_code(guide.sources, brief)
     shown = tests and f"These tests must pass:\n{fenced(clip(tests, _TEST_CHARS))}"
     background = "\n\n".join(filter(None, [clip(brief.goal, GOAL_CHARS), shown, evidence(brief), objections(brief)]))
     temperature = 0 if brief.candidate == brief.round == 1 else 0.6

@@ -10,7 +10,6 @@ from itertools import combinations, takewhile
 from agentsmesh.agent.guided.examples import Example
 from agentsmesh.agent.guided.functions import Function, parse
 from agentsmesh.agent.guided.probing import Outcome
-from agentsmesh.agent.guided.splicing import is_same_code
 from agentsmesh.agent.guided.tweaks import Tweak
 from agentsmesh.core.text import lines_of
 
@@ -48,13 +47,13 @@ def above(function: Function, line: int) -> str:
 def mends(function: Function, line: int, written: str) -> list[Tweak]:
     """Return the ways of putting the start of `written`, which the model wrote in place of a line, into the source."""
     source, found = function.source, dict[str, Tweak]()
-    dead = _dead_statements(parse(source))
+    old = parse(source) or ast.Pass()
+    dead, same = _dead_statements(old), ast.dump(old)
     code = (text for text in written.split("\n") if re.match(r"\s*[^\s#]", text))
     for tweak in _swaps(source, line, list(takewhile(lambda text: text[0].isspace(), code))):
-        edited = tweak.apply(source)
-        if (tree := parse(edited)) and _dead_statements(tree) <= dead:
+        if (tree := parse(tweak.apply(source))) and _dead_statements(tree) <= dead:
             found.setdefault(ast.dump(tree), tweak)
-    return [tweak for tweak in found.values() if not is_same_code(tweak.apply(source), source)]
+    return [tweak for dump, tweak in found.items() if dump != same]
 
 
 def _swaps(source: str, line: int, new: list[str]) -> Iterator[Tweak]:
@@ -83,9 +82,9 @@ def _blends(old: str, new: str) -> Iterator[str]:
             yield "".join("".join(after[run[3] : run[4]] if run in taken else before[run[1] : run[2]]) for run in runs)
 
 
-def _dead_statements(tree: ast.AST | None) -> int:
+def _dead_statements(tree: ast.AST) -> int:
     """Count those that nothing reaches, and those that do nothing."""
-    parts = (getattr(node, part, None) for node in ast.walk(tree or ast.Pass()) for part in ("body", "orelse"))
+    parts = (getattr(node, part, None) for node in ast.walk(tree) for part in ("body", "orelse"))
     blocks = [block for block in parts if isinstance(block, list)]
     unreached = sum(isinstance(early, _LEAVES) for block in blocks for early in block[:-1])
     return unreached + sum(

@@ -11,7 +11,7 @@ from agentsmesh.agent.guided.lines import above, mends, suspect_lines
 from agentsmesh.agent.guided.probing import find_tweak, tried_on_tests, try_edits
 from agentsmesh.agent.guided.requests import Facts, request_to_go_on
 from agentsmesh.agent.guided.splicing import replaced
-from agentsmesh.agent.guided.suspects import failing_tests
+from agentsmesh.agent.guided.suspects import failing_code
 from agentsmesh.core.text import lines_of
 
 _LINES_ASKED = 12
@@ -31,9 +31,10 @@ async def mend(guide: Guide, suspects: Sequence[Facts]) -> str | None:
 
 async def _ask_by_line(guide: Guide, suspects: Sequence[Facts]) -> str | None:
     """The model sees the code above a line, and writes what comes next. It cannot copy a mistake that it never saw."""
+    tests = await failing_code(guide.sources, guide.brief)
     for facts, line in await _places(guide, suspects):
         function = facts.function
-        edits = mends(function, line, await _go_on(guide, facts, line))
+        edits = mends(function, line, await _go_on(guide, facts, line, tests))
         holding = await try_edits(guide, function, facts.telling, edits)
         if holding and await _save(guide, function, holding[0]):
             return f"Mended {function.name} at line {function.lines[line] + 1} of {function.path}."
@@ -47,10 +48,10 @@ async def _places(guide: Guide, suspects: Sequence[Facts]) -> list[tuple[Facts, 
     example, and those come first.
     """
     wrong = [facts for facts in suspects if facts.faults]
-    blamed = [facts for facts in wrong if not any(_calls(facts, other) for other in wrong)] or wrong or suspects
+    blamed = [facts for facts in wrong if facts.is_to_blame(wrong)] or wrong or suspects
     in_helpers, others, taken = list[tuple[Facts, int]](), list[tuple[Facts, int]](), list[Facts]()
     for own in suspects:
-        is_helper = not own.outcomes and any(_calls(caller, own) for caller in (*blamed, *taken))
+        is_helper = not own.outcomes and any(caller.calls(own) for caller in (*blamed, *taken))
         if is_helper or own in blamed:
             taken.append(own)
             outcomes = own.outcomes if own.faults else own.outcomes | await tried_on_tests(guide, own.function)
@@ -60,15 +61,10 @@ async def _places(guide: Guide, suspects: Sequence[Facts]) -> list[tuple[Facts, 
     return [*in_helpers[: _LINES_ASKED // 2], *others, *in_helpers[_LINES_ASKED // 2 :]][:_LINES_ASKED]
 
 
-def _calls(caller: Facts, helper: Facts) -> bool:
-    return caller is not helper and caller.function.calls(helper.function.name)
-
-
-async def _go_on(guide: Guide, facts: Facts, line: int) -> str:
+async def _go_on(guide: Guide, facts: Facts, line: int, tests: str) -> str:
     """Return the whole lines that the model writes from this one on."""
     function = facts.function
     text = await guide.sources.read(function.path) or ""
-    tests = "\n\n".join(code for _, code in await failing_tests(guide.sources, guide.brief))
     request = request_to_go_on(guide.brief, facts, text, tests, above(function, line))
     code = await guide.ask_code(
         request.text,

@@ -1,6 +1,7 @@
 """The ways of asking a small model for a function, or for a part of one."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,6 +41,13 @@ class Facts:
     def telling(self) -> list[Example]:
         """The examples, those that fail first."""
         return list(dict.fromkeys([*self.faults, *self.examples]))
+
+    def calls(self, helper: "Facts") -> bool:
+        return helper is not self and self.function.calls(helper.function.name)
+
+    def is_to_blame(self, suspects: Iterable["Facts"]) -> bool:
+        """Whether it gets its own examples wrong, and no helper of its does so too."""
+        return bool(self.faults) and not any(other.faults and self.calls(other) for other in suspects)
 
 
 @dataclass(frozen=True, slots=True)

@@ -78,6 +78,10 @@ async def failing_tests(sources: Sources, brief: Brief) -> list[tuple[str, str]]
     return found
 
 
+async def failing_code(sources: Sources, brief: Brief) -> str:
+    return "\n\n".join(code for _, code in await failing_tests(sources, brief))
+
+
 async def _with_helpers(sources: Sources, scores: Scores) -> Scores:
     callers = ranked(scores)
     for _ in range(_HELPER_DEPTH):

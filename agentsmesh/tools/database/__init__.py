@@ -9,7 +9,7 @@ import anyio
 
 from agentsmesh.core.errors import ConfigError, ToolError, nearest
 from agentsmesh.core.settings import Settings
-from agentsmesh.core.text import clip
+from agentsmesh.core.text import clip, count
 from agentsmesh.core.tooling import ToolResult
 from agentsmesh.tools.context import ToolContext
 from agentsmesh.tools.database.source import ROWS, Answer, Masks, Source, Table, WrongQuery, written
@@ -112,8 +112,8 @@ def _result(answer: Answer) -> ToolResult:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(answer.columns)
     writer.writerows(map(_cell, row) for row in answer.rows[:ROWS])
-    count = len(answer.rows)
-    summary = f"{count} row{'s' * (count != 1)}" if count <= ROWS else f"only the first {ROWS} rows; there are more"
+    rows = len(answer.rows)
+    summary = count(rows, "row") if rows <= ROWS else f"only the first {ROWS} rows; there are more"
     return ToolResult("\n".join([f"{text.getvalue()}({summary})", *answer.notes]), summary)
 
 
