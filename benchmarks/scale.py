@@ -17,6 +17,12 @@ from tests.support.user import COMMAND
 TEST = "grep -q '[*]' cart.py"
 """It takes no time, so that the figures are of everything but the tests."""
 
+WORKTREE, FIRST, AGAIN, FURTHER = (
+    "`git worktree add`",
+    "`solve`, the first time",
+    "`solve`, again",
+    "A further candidate",
+)
 
 _MEASURE = """
 import os, subprocess, sys, time
@@ -60,16 +66,16 @@ def on_repository(count):
         os.sync()
         started = time.perf_counter()
         user.repo.git("worktree", "add", "-q", "--detach", str(Path(user.roles).with_name("worktree")))
-        figures = {"`git worktree add`": (time.perf_counter() - started, 0)}
+        figures = {WORKTREE: (time.perf_counter() - started, 0)}
         solve = ("solve", GOAL, "--test", TEST, "--rounds", 1, "--candidates", 9, *user.flags())
         cast.play(coder=fixes)
-        figures["`solve`, the first time"] = timed(user, *solve)
-        figures["`solve`, again"] = timed(user, *solve)
+        figures[FIRST] = timed(user, *solve)
+        figures[AGAIN] = timed(user, *solve)
         failing = {
             f"Try {n}.": writes({"cart.py": f"{BUGGY}# {n}\n"}, summary=f"Try {n + 1}.") for n in range(7, 0, -1)
         }
         cast.play(coder=by_cue({"Try 8.": fixes, **failing}, writes({"cart.py": BUGGY + "\n"}, summary="Try 1.")))
-        figures["A further candidate"] = ((timed(user, *solve)[0] - figures["`solve`, again"][0]) / 8, 0)
+        figures[FURTHER] = ((timed(user, *solve)[0] - figures[AGAIN][0]) / 8, 0)
         figures["`show`"] = timed(user, "show", "last")
         figures["`report`"] = timed(user, "report", "last", "-o", user.roles / "report.html")
         user.repo.write({"cart.py": FIXED})
@@ -96,23 +102,32 @@ def on_run(events):
     return figures
 
 
-def medians(measure, size, repeats):
-    """Each repeat starts from nothing: a new repository, and a new state folder."""
-    runs = [measure(size) for _ in range(repeats)]
-    return {title: tuple(map(statistics.median, zip(*(run[title] for run in runs), strict=True))) for title in runs[0]}
+def median(runs, title):
+    return tuple(map(statistics.median, zip(*(run[title] for run in runs), strict=True)))
+
+
+def print_ratios(size, runs):
+    """Each run's figures are divided by its own `git worktree add`."""
+    print(f"\n| At {size:,} files, ÷ {WORKTREE} | Median | Each run |\n|---|---|---|")
+    for title in (FIRST, AGAIN, FURTHER):
+        ratios = sorted(run[title][0] / run[WORKTREE][0] for run in runs)
+        print(f"| {title} | {statistics.median(ratios):.2f} | {', '.join(f'{ratio:.2f}' for ratio in ratios)} |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, nargs="*", default=[50, 5000, 50_000])
     parser.add_argument("--events", type=int, nargs="*", default=[100, 10_000])
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=9)
     args = parser.parse_args()
     for unit, sizes, measure in (("files", args.files, on_repository), ("events", args.events, on_run)):
-        if columns := [medians(measure, size, args.repeats) for size in sizes]:
+        # Each repeat starts from nothing: a new repository, and a new state folder.
+        if columns := [[measure(size) for _ in range(args.repeats)] for size in sizes]:
             print("\n| |", " | ".join(f"{size:,} {unit}" for size in sizes), "|\n" + "|---" * (len(sizes) + 1) + "|")
-            for title in columns[0]:
-                row(title, (column[title] for column in columns))
+            for title in columns[0][0]:
+                row(title, (median(runs, title) for runs in columns))
+            if measure is on_repository:
+                print_ratios(sizes[-1], columns[-1])
 
 
 if __name__ == "__main__":

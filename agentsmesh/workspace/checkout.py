@@ -6,7 +6,6 @@ import stat
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import anyio
@@ -86,7 +85,7 @@ class Checkout:
     async def _clean(self) -> list[str]:
         """Remove what commands have added, and return the files that they have edited."""
         remove(self.tree / ".git")
-        _, edited = await gather([partial(self._git.names, "clean", "-xffdq", *self._borrowed, ok=1), self._edited])
+        _, edited = await gather([lambda: self._git.names("clean", "-xffdq", *self._borrowed, ok=1), self._edited])
         return edited
 
     async def _edited(self) -> list[str]:
