@@ -84,7 +84,13 @@ class Redactor:
         """Redact every string in something that JSON can hold, apart from the keys of its objects."""
         result: Any = value
         if isinstance(value, dict):
-            result = {key: item if type(item) in _PLAIN else self._under(key, item) for key, item in value.items()}
+            result = dict(value)
+            for key, item in value.items():
+                if isinstance(item, str):
+                    if len(item) >= SHORTEST_SECRET:
+                        result[key] = self._under(key, item)
+                elif type(item) not in _PLAIN:
+                    result[key] = self.data(item)
         elif isinstance(value, str):
             result = self.text(value)
         elif isinstance(value, (list, tuple)):
@@ -102,11 +108,11 @@ class Redactor:
             text = text.replace(redacted[head : len(redacted) - tail], real[head : len(real) - tail])
         return text if all(left in original for left in _compiled(_PLACEHOLDER).findall(text)) else None
 
-    def _under(self, key: object, value: T) -> T:
+    def _under(self, key: object, value: str) -> str:
         """A key such as `api_key` makes a secret of its value, as it does in text."""
-        if isinstance(value, str) and isinstance(key, str) and key.lower().endswith(_SECRET_KEYS):
-            return self.text(f"{key}={value}").removeprefix(f"{key}=")  # type: ignore[return-value]
-        return self.data(value)
+        if isinstance(key, str) and key.lower().endswith(_SECRET_KEYS):
+            return self.text(f"{key}={value}").removeprefix(f"{key}=")
+        return self.text(value)
 
     def _find(self, text: str) -> Iterator[tuple[str, str]]:
         """Yield each stretch of text that holds a secret, with what replaces it."""

@@ -67,7 +67,7 @@ def cases(bench, names):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peers_python", type=os.path.abspath)
-    parser.add_argument("--repeats", type=int, default=3, help="Each figure is the median of so many, taken in turns.")
+    parser.add_argument("--repeats", type=int, default=7, help="Each figure is the median of so many, taken in turns.")
     parser.add_argument("--only", nargs="+", choices=[*OURS, *PEERS], default=[*OURS, *PEERS])
     args = parser.parse_args()
     with subprocess.Popen([sys.executable, HERE / "server.py"], stdout=subprocess.PIPE) as server:
