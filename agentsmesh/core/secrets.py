@@ -11,6 +11,7 @@ T = TypeVar("T")
 MARK = "[redacted:"
 SHORTEST_SECRET = 8
 _WORD_CHARACTERS = "".join(map(chr, range(ord("!"), ord("~") + 1)))
+_CLEAN_TEXTS, _CLEAN_CHARS = 128, 4096
 _PLAIN = frozenset((int, float, bool, type(None)))
 _PLACEHOLDER = r"\[redacted:[0-9a-f]{8}\]"
 _SECRET_NAME = r"(?i)(API_?KEY|SECRET|TOKEN|PASSWORD|PASSWD|CREDENTIAL|ACCESS_KEY|PRIVATE_KEY)(_|$)"
@@ -67,11 +68,19 @@ class Redactor:
         self._known = sorted(known, key=len, reverse=True)
         hints = [*(hint for hints, _ in _SHAPES for hint in hints), *(secret.lower() for secret in known)]
         self._hint = re.compile("|".join(map(re.escape, hints)))  # one search clears most texts
+        self._clean: set[str] = set()
+        """Short texts that hold no secret. Each passes several times, on its way to the journal and to the model."""
 
     def text(self, text: str) -> str:
-        if len(text) >= SHORTEST_SECRET and self._hint.search(text.lower()):
-            for secret in list(self._find(text)):
-                text = text.replace(*secret)
+        if len(text) < SHORTEST_SECRET or text in (clean := self._clean):
+            return text
+        found = list(self._find(text)) if self._hint.search(text.lower()) else ()
+        for secret in found:
+            text = text.replace(*secret)
+        if not found and len(text) <= _CLEAN_CHARS:
+            if len(clean) >= _CLEAN_TEXTS:
+                clean.clear()
+            clean.add(text)
         return text
 
     def so_far(self, text: str) -> str:

@@ -4,12 +4,14 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import apsw
 
 from agentsmesh.core.errors import ConfigError, Stopped
 
 BUSY_TIMEOUT_S = 60
+_WRITE_ERRORS = (apsw.FullError, apsw.IOError, apsw.BusyError)
 
 
 def open_database(path: Path | None, migrations: Sequence[str]) -> apsw.Connection:
@@ -61,5 +63,17 @@ def transaction(connection: apsw.Connection) -> Iterator[None]:
         finally:
             if connection.in_transaction:
                 connection.execute("ROLLBACK")
-    except (apsw.FullError, apsw.IOError, apsw.BusyError) as error:
-        raise Stopped(f"Cannot write to {connection.filename}: {error}. Free some disk space, then resume.") from error
+    except _WRITE_ERRORS as error:
+        raise _unwritable(connection, error) from error
+
+
+def write_one(connection: apsw.Connection, statement: str, values: Sequence[Any]) -> None:
+    """Run a statement that is a transaction by itself, which is quicker than opening one."""
+    try:
+        connection.execute(statement, values)
+    except _WRITE_ERRORS as error:
+        raise _unwritable(connection, error) from error
+
+
+def _unwritable(connection: apsw.Connection, error: Exception) -> Stopped:
+    return Stopped(f"Cannot write to {connection.filename}: {error}. Free some disk space, then resume.")

@@ -14,7 +14,7 @@ import apsw
 from agentsmesh.core.errors import ConfigError
 from agentsmesh.core.events import Event
 from agentsmesh.core.values import Json
-from agentsmesh.journal.database import open_database, transaction
+from agentsmesh.journal.database import open_database, transaction, write_one
 
 MIGRATIONS = (
     """
@@ -128,14 +128,12 @@ class RunStore:
 
     def commit(self) -> None:
         """Write what is queued. If that fails it stays queued, so that a later commit leaves no gap."""
-        if not self._events and not self._artifacts:
-            return
-        with transaction(self._db):
-            for number, artifact_id, content in self._artifacts:
-                self._db.execute("INSERT OR IGNORE INTO run_artifacts VALUES (?, ?)", (number, artifact_id))
-                if not self._db.execute("SELECT 1 FROM artifacts WHERE id = ?", (artifact_id,)).get:
-                    self._db.execute("INSERT INTO artifacts VALUES (?, ?)", (artifact_id, zlib.compress(content, 1)))
-            self._db.executemany(_INSERT_EVENT, self._events)
+        if self._artifacts or len(self._events) > 1:
+            with transaction(self._db):
+                self._write_artifacts()
+                self._db.executemany(_INSERT_EVENT, self._events)
+        elif self._events:
+            write_one(self._db, _INSERT_EVENT, self._events[0])
         self._events.clear()
         self._artifacts.clear()
 
@@ -152,6 +150,12 @@ class RunStore:
         query = "SELECT content FROM artifacts JOIN run_artifacts USING (id) WHERE run = ? AND id = ?"
         content = self._db.execute(query, (run.number, _storable(artifact_id))).get
         return None if content is None else zlib.decompress(content).decode(errors="surrogatepass")
+
+    def _write_artifacts(self) -> None:
+        for number, artifact_id, content in self._artifacts:
+            self._db.execute("INSERT OR IGNORE INTO run_artifacts VALUES (?, ?)", (number, artifact_id))
+            if not self._db.execute("SELECT 1 FROM artifacts WHERE id = ?", (artifact_id,)).get:
+                self._db.execute("INSERT INTO artifacts VALUES (?, ?)", (artifact_id, zlib.compress(content, 1)))
 
     def _rows(self, clause: str, value: str | int) -> list[RunRow]:
         query = f"SELECT number, id, created, scenario, title, repo, result FROM runs {clause}"

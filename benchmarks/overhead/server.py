@@ -20,7 +20,8 @@ async def complete(request):
     step = int(last["tool_call_id"].removeprefix("call_")) + 1 if last else 1
     message = {"role": "assistant", "content": "Done."}
     if step < int(steps):
-        function = {"name": "lookup", "arguments": json.dumps({"key": str(step)})}
+        key = str(len(arrivals))  # no two results are the same, so that no cache flatters a framework
+        function = {"name": "lookup", "arguments": json.dumps({"key": key})}
         message |= {"content": None, "tool_calls": [{"id": f"call_{step}", "type": "function", "function": function}]}
     await asyncio.sleep(float(latency_s))
     choice = {"index": 0, "message": message, "finish_reason": "stop" if message["content"] else "tool_calls"}

@@ -49,6 +49,13 @@ def test_the_environment_tells_which_values_are_secret():
     assert redactor.data({"a": ["Opaque-Value-1 /home/someone postgres"]})["a"][0].endswith("] /home/someone postgres")
 
 
+def test_a_text_that_was_clean_is_redacted_once_it_is_known_for_a_secret():
+    redactor = Redactor()
+    assert redactor.text("say open-sesame") == "say open-sesame"
+    redactor.learn(["open-sesame"])
+    assert all("open-sesame" not in redactor.text("say open-sesame") for _ in range(2))
+
+
 def test_a_key_that_names_a_secret_makes_one_of_its_value():
     redacted = Redactor().data({"headers": {"X-Api-Key": RANDOM}, "key": "order-7", "id": RANDOM})
     assert redacted["headers"]["X-Api-Key"].startswith(MARK) and (redacted["key"], redacted["id"]) == (
