@@ -62,9 +62,10 @@ def _from_hub(repo: str, wanted: str, notify: Notify) -> Path:
         if not (weights := choose(sizes, wanted)):
             raise ModelUnavailable(f"{repo} has no {wanted or 'safetensors or GGUF weights'}.")
         size_gb = sum(sizes[name] for name in weights) / 1e9
+        needs = f" It is {size_gb:.1f} GB, and running it takes about {size_gb + 1:.0f} GB of memory."
         notify(
-            f"Downloading {repo} from the Hugging Face hub, once: {size_gb:.1f} GB, into {hub.constants.HF_HUB_CACHE}. "
-            f"Running it takes about {size_gb + 1:.0f} GB of memory."
+            f"Downloading {repo} from the Hugging Face hub, once, into {hub.constants.HF_HUB_CACHE}."
+            f"{needs if size_gb else ''}"  # a mirror may list no sizes
         )
         if not weights[0].endswith(".gguf"):  # first, so that whole weights mean a whole download
             hub.snapshot_download(repo, allow_patterns=list(_SIDE_FILES))

@@ -14,6 +14,7 @@ class Hub:
     """The part of huggingface_hub that we use, over a folder."""
 
     constants = SimpleNamespace(HF_HUB_CACHE="the cache")
+    size = 1.5e9
 
     def __init__(self, folder, names):
         self.folder, self.names, self.events = folder, names, []
@@ -22,7 +23,7 @@ class Hub:
         self.events.append("asked")
         if repo != "owner/model":
             raise RuntimeError("404")
-        return SimpleNamespace(siblings=[SimpleNamespace(rfilename=name, size=1.5e9) for name in self.names])
+        return SimpleNamespace(siblings=[SimpleNamespace(rfilename=name, size=self.size) for name in self.names])
 
     def snapshot_download(self, repo, allow_patterns, local_files_only=False):
         if not local_files_only:
@@ -65,6 +66,12 @@ def test_a_download_is_announced_takes_only_what_is_needed_and_happens_once(hub)
     hub.events.clear()
     assert find_weights("owner/model", hub.events.append) == weights
     assert hub.events == []
+
+
+def test_no_size_is_announced_when_the_hub_lists_none(hub):
+    hub.size = None
+    find_weights("owner/model", hub.events.append)
+    assert hub.events[1] == "Downloading owner/model from the Hugging Face hub, once, into the cache."
 
 
 def test_a_download_that_was_cut_short_goes_on(hub):
