@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 
 import click
 
+from agentsmesh.core.text import count
 from agentsmesh.evals.scoring import Score
 from agentsmesh.evals.summary import Comparison, Summary, by_prompt, summarise
 from agentsmesh.views.text import plain
@@ -23,7 +24,7 @@ def print_report(scores: Collection[Score], planned: int) -> None:
         lines += _figures(summarise(scores))
     prompts = defaultdict(list)
     for name, summary in by_prompt(scores).items():
-        calls = f"{sum(summary.tool_calls.values())} tool calls, {sum(summary.tool_errors.values())} failed"
+        calls = f"{count(sum(summary.tool_calls.values()), 'tool call')}, {sum(summary.tool_errors.values())} failed"
         prompts[f"{summary.solved} of {summary.tasks} solved, {_cost(summary)}, {calls}"].append(name)
     lines += [f"Tasks run with {', '.join(names)}: {figures}" for figures, names in prompts.items()]
     click.echo(plain("\n".join(["", *lines])))
@@ -48,11 +49,11 @@ def _figures(summary: Summary) -> Iterator[str]:
     if summary.verified:
         yield f"Verified but wrong: {summary.verified_wrong} of {summary.verified}"
     if catch := summary.catch:
-        yield f"Reviews: {catch.found} of {catch.defects} defects found, {catch.false_alarms} false alarms"
+        yield f"Reviews: {catch.found} of {catch.defects} defects found, {count(catch.false_alarms, 'false alarm')}"
     yield f"Used: {_cost(summary)}"
     if summary.tool_calls:
-        errors = {name: f" ({count} failed)" for name, count in summary.tool_errors.items()}
-        uses = (f"{name} {count}{errors.get(name, '')}" for name, count in sorted(summary.tool_calls.items()))
+        errors = {name: f" ({times} failed)" for name, times in summary.tool_errors.items()}
+        uses = (f"{name} {times}{errors.get(name, '')}" for name, times in sorted(summary.tool_calls.items()))
         yield f"Tools: {', '.join(uses)}"
 
 

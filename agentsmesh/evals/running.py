@@ -1,10 +1,11 @@
 """Runs a suite's unfinished tasks, several at once."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
+from agentsmesh.config.scenarios import load_scenario
 from agentsmesh.core.concurrency import gather
 from agentsmesh.core.errors import ConfigError, Stopped
 from agentsmesh.core.result import Result
@@ -16,6 +17,7 @@ from agentsmesh.evals.suite import Task
 from agentsmesh.evals.versions import configuration_of, version_of
 from agentsmesh.journal.ownership import own
 from agentsmesh.scenario.api import Team
+from agentsmesh.scenario.launch import script_path
 
 
 async def plan_of(team: Team, tasks: Sequence[Task], scenario: str = "solve") -> Plan:
@@ -33,6 +35,18 @@ class Evaluation:
         self._team, self._plan, self._results, self._scenario = team, plan, results, scenario
         self._private = (*private, results.path)
         self._is_halted = False
+
+    async def check(self, tasks: Sequence[Task]) -> None:
+        """Raises ConfigError for what is wrong with a task, as far as that shows with no model and no command."""
+        desk = self._team.desk
+        for task in tasks:
+            with _naming(task), closing(Stage(self._team, task, self._private)) as stage:
+                scenario = task.scenario or self._scenario
+                if task.role:
+                    desk.book.get(task.role)
+                elif not (task.patch or script_path(scenario)):
+                    load_scenario(scenario, desk.config, desk.new_book())
+                await stage.set_up()
 
     async def run(
         self, tasks: Sequence[Task], jobs: int = 1, on_score: Callable[[Score], None] | None = None, fresh: bool = False
@@ -53,10 +67,8 @@ class Evaluation:
 
     async def _work(self, left: Iterator[Task], on_score: Callable[[Score], None] | None) -> None:
         while not self._is_halted and (task := next(left, None)):
-            try:
+            with _naming(task):
                 scored = await self._attempt(task)
-            except ConfigError as error:
-                raise ConfigError(f"The task {task.id} cannot be run. {error}") from error
             if on_score:
                 on_score(scored)
 
@@ -82,3 +94,11 @@ class Evaluation:
         elif begun := next((row for row in self._team.history.store.runs() if row.repo == str(stage.folder)), None):
             return await stage.team.resume(begun.id)
         return await stage.play(self._scenario)
+
+
+@contextmanager
+def _naming(task: Task) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"The task {task.id} cannot be run. {error}") from error

@@ -2,20 +2,21 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from difflib import get_close_matches
 
 from pydantic import Field
 
-from agentsmesh.checks.protect import find_test_changes
 from agentsmesh.core.chat import Usage
 from agentsmesh.core.errors import ConfigError
 from agentsmesh.core.events import Event
 from agentsmesh.core.evidence import Finding
 from agentsmesh.core.result import Result
-from agentsmesh.core.text import clip, some
 from agentsmesh.core.values import Frozen
+from agentsmesh.evals.hidden import hidden_failure
 from agentsmesh.evals.stage import Stage
 from agentsmesh.evals.suite import Defect, Expected
+from agentsmesh.tools.registry import BUILT_IN
 
 
 class Catch(Frozen):
@@ -70,6 +71,8 @@ async def score(stage: Stage, result: Result, events: Sequence[Event] = ()) -> S
     task, ending = stage.task, result.verdict or result.status
     calls = [event.data for event in events if event.kind == "tool"]
     used, failed = Counter(call["name"] for call in calls), Counter(call["name"] for call in calls if not call["ok"])
+    versions = next((event.data for event in events if event.kind == "run.started"), {}).get("versions", {})
+    _refuse_misspelt(task.expect.tools.unused, {*BUILT_IN, *versions.get("tools", ()), *used})
     catch = catch_of(task.expect.findings, result.findings) if task.patch else None
     failure = await hidden_failure(stage, result.base, result.snapshot)
     misses = [failure, *_unmet(task.expect, result), *_misused(task.expect, used, failed), *_missed(catch)]
@@ -77,7 +80,6 @@ async def score(stage: Stage, result: Result, events: Sequence[Event] = ()) -> S
     if is_cause or (not (task.hidden or task.expect.verdict) and ending in ("stopped", "waiting", "unverified")):
         misses.insert(0, f"The run ended {ending}. {result.reason}")
     is_ruled_out = task.expect.verdict and ending not in task.expect.verdict
-    started = next((event.data for event in events if event.kind == "run.started"), {})
     return Score(
         task=task.id,
         run_id=result.run_id,
@@ -89,7 +91,7 @@ async def score(stage: Stage, result: Result, events: Sequence[Event] = ()) -> S
         seconds=result.seconds,
         tool_calls=used,
         tool_errors=failed,
-        prompts=started.get("versions", {}).get("prompts", {}),
+        prompts=versions.get("prompts", {}),
     )
 
 
@@ -102,29 +104,11 @@ def catch_of(defects: Sequence[Defect], findings: Sequence[Finding]) -> Catch:
     )
 
 
-async def hidden_failure(stage: Stage, base: str | None, snapshot: str | None) -> str | None:
-    """Say why a patch fails the hidden tests, if it does. What it did to tests and their settings is undone first."""
-    task, store = stage.task, stage.store
-    if not task.hidden:
-        return None
-    base, command = base or stage.base, task.hidden.test or task.test or ""
-    changes = await find_test_changes(store, base, snapshot or base, command)
-    undone = {change.path: change.without for change in changes}
-    judged = await store.edit(snapshot or base, {**undone, **stage.hidden_files})
-    now = await stage.check(judged, command, task.hidden.seconds)
-    if now.timed_out:
-        return "The hidden tests did not finish in time."
-    skipped = {name for name, outcome in now.tests.items() if outcome == "skipped"}
-    if skipped or not now.started:
-        before = await stage.check(await store.edit(base, stage.hidden_files), command, task.hidden.seconds)
-        if not (now.started or before.started):
-            raise ConfigError(f"The hidden tests cannot start with `{command}`:\n{clip(now.output, 1000)}")
-        skipped = set(filter(before.fails, skipped)) | (skipped & before.passed)
-    if now.failed or now.exit_code:
-        return f"Hidden tests fail: {some(sorted(now.failed) or [command])}."
-    if skipped:
-        return f"With the patch, hidden tests are skipped: {some(sorted(skipped))}."
-    return None if now.passed else "No hidden test ran."
+def _refuse_misspelt(unused: Sequence[str], known: Collection[str]) -> None:
+    """A misspelt tool is never called. Any other unknown name may be a tool of another configuration."""
+    for name in unused:
+        if name not in known and (meant := get_close_matches(name, known, n=1, cutoff=0.85)):
+            raise ConfigError(f"`expect.tools.unused` names {name!r}, which is no tool. Did you mean {meant[0]!r}?")
 
 
 def _unmet(expected: Expected, result: Result) -> Iterator[str]:

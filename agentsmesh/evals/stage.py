@@ -66,6 +66,7 @@ class Stage:
         whole = await self._from_repo()
         whole = await store.edit(whole, read_archive(Path(task.archive)) if task.archive else {})
         whole = await store.edit(whole, contents(task.files))
+        await self._check_paths(whole)
         withheld = await self._withheld(whole)
         self.hidden_files = {**withheld, **contents(task.hidden.files if task.hidden else {})}
         self.base = await store.edit(whole, dict.fromkeys(withheld))
@@ -121,6 +122,17 @@ class Stage:
                 linked.append(f"/{glob.escape(loan.path)}\n")
         (self.folder / ".git" / "info").mkdir()
         (self.folder / ".git" / "info" / "exclude").write_bytes(os.fsencode("".join(linked)))
+
+    async def _check_paths(self, whole: str) -> None:
+        """A mistyped path would show agents the hidden tests, or make a right finding a false alarm."""
+        task, files = self.task, await self.store.files(whole)
+        for pattern in task.hidden.paths if task.hidden else ():
+            named = patterns((pattern.removeprefix("!"),))
+            if not any(path in named for path in files):
+                raise ConfigError(f"{pattern!r} in `hidden.paths` fits none of the task's files.")
+        for defect in task.expect.findings:
+            if defect.path and defect.path not in files and defect.path not in (task.patch or ""):
+                raise ConfigError(f"{defect.path!r} in `expect.findings` is in neither the task's files nor its patch.")
 
     async def _withheld(self, whole: str) -> dict[str, Entry]:
         """Return the files that `hidden.paths` names, and those that are the same as in `hidden.files`."""

@@ -103,6 +103,10 @@ class Task(Frozen):
             and not (self.hidden.test or self.test),
             "a review delivers no patch for `hidden` to judge. Use `expect.findings`": self.patch and self.hidden,
             "`expect.findings` needs a `patch` to review": self.expect.findings and not self.patch,
+            "`patch` holds the text of a diff, not the name of a file": self.patch and "\n" not in self.patch.strip(),
+            "`lines` are the first and then the last": any(
+                defect.lines and defect.lines[0] > defect.lines[1] for defect in self.expect.findings
+            ),
             "`revision` needs a `repo`": "revision" in self.model_fields_set and not self.repo,
             "a suite cannot start a Python script. Give it with --scenario": (self.scenario or "").endswith(".py"),
         }
@@ -168,7 +172,9 @@ def _faults(tasks: tuple[Task, ...], source: Source) -> Iterator[ConfigError]:
     for at, task in enumerate(tasks):
         if first.setdefault(task.id, at) != at:
             other = source.place(("tasks", first[task.id], "id"))
-            yield source.fault(("tasks", at, "id"), f"The task at {other} has the id {task.id!r} too. Rename one.")
+            yield source.fault(
+                ("tasks", at, "id"), f"The task at {other} has the id {task.id!r} too. Give one another."
+            )
         if task.repo and not Path(task.repo, ".git").exists():
             yield source.fault(("tasks", at, "repo"), f"{task.repo} is not the top folder of a git repository.")
         if task.archive and not Path(task.archive).is_file():

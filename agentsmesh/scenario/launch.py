@@ -116,12 +116,9 @@ class Launch:
     async def run(self, scenario: "str | Path | Script", inputs: Mapping[str, Any]) -> Prepared:
         if callable(scenario):
             return await self._script(scenario, (), None, inputs)
-        if (built_in := shipped("scenarios") / f"{scenario}.py").is_file() and "/" not in str(scenario):
-            scenario = built_in
-        if Path(scenario).suffix == ".py":
+        if path := script_path(scenario):
             from agentsmesh.scenario.script_files import load_script
 
-            path = Path(scenario).expanduser().resolve()
             return await self._script(*load_script(path), path=path, inputs=inputs)
         from agentsmesh.config.scenarios import resolve_inputs
 
@@ -215,6 +212,13 @@ def _limited(text: str, what: str) -> str:
             f"The {what} has {len(text):,} characters, and the limit is {GOAL_CHARS:,}. Put the rest in a file."
         )
     return text
+
+
+def script_path(scenario: str | Path) -> Path | None:
+    """Return the file of a scenario that is written in Python."""
+    if (built_in := shipped("scenarios") / f"{scenario}.py").is_file() and "/" not in str(scenario):
+        scenario = built_in
+    return Path(scenario).expanduser().resolve() if Path(scenario).suffix == ".py" else None
 
 
 def _title(inputs: Json) -> str:

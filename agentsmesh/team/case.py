@@ -144,7 +144,8 @@ class Case:
         for result in (tests, *others):
             if not result.started:
                 said = clip(result.output.strip(), 3000)
-                raise ConfigError(f"`{result.command}` cannot start. Install it, or give another with --test.\n{said}")
+                advice = "Install it, or give another with --test, or as `test` in a suite's task."
+                raise ConfigError(f"`{result.command}` cannot start. {advice}\n{said}")
         manager.litter = tests.litter
         if tests.runner and tests.tests and "unloaded" not in tests.tests.values():
             deadline_s = max(_SHORTEST_DEADLINE_S, _SLOWER_THAN_BASE * tests.seconds)

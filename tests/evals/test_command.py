@@ -2,13 +2,16 @@ import shutil
 import signal
 import threading
 
+import pytest
+
 from agentsmesh.evals.archives import read_archive
 from agentsmesh.evals.suite import load_suite
 from tests.support.scripted import plays, says, writes
-from tests.support.shop import BUGGY, EMPTIES_THE_CART, unit_tests
+from tests.support.shop import BUGGY, EMPTIES_THE_CART, GOAL, TEST, unit_tests
 from tests.support.user import API_KEY
 
 FITTED = "def total(items):\n    return 13 if len(items) == 2 else 5\n"
+DIFF = "--- /dev/null\n+++ b/new.py\n@@ -0,0 +1 @@\n+x = 1\n"
 
 
 def test_a_regression_is_found_task_by_task(user, cast, cart, write_suite, tmp_path):
@@ -64,10 +67,53 @@ def test_ctrl_c_reports_what_is_finished(user, write_suite):
     user.role("quick", plays(says("42")), tools=[])
     user.role("slow", lambda request: asked.set() or (released.wait(60) and says("42")), tools=[])
     suite = write_suite(*({"id": r, "role": r, "goal": "Add.", "expect": {"output": "42"}} for r in ("quick", "slow")))
-    process = user.start("eval", suite, *user.flags())
+    process = user.start("eval", suite, "--fresh", *user.flags())
     assert asked.wait(60)
     process.send_signal(signal.SIGINT)
     out, err = process.communicate(timeout=60)
     released.set()
-    assert process.returncode == 130 and "Finished: 1 of 2 tasks" in out and "same command again" in err
+    assert process.returncode == 130 and "Finished: 1 of 2 tasks" in out and "again, without --fresh," in err
     assert user.json("eval", suite, *user.flags())["summary"]["solved"] == 2
+
+
+def test_a_hidden_file_that_the_command_never_runs_is_refused(user, cast, repo, tmp_path):
+    cast.play(coder=writes({"cart.py": FITTED}))
+    run = user.json("solve", GOAL, "--test", f"{TEST} test_cart", *user.flags())["run_id"]
+    repo.write({"test_more.py": unit_tests(unseen="total([(7, 3)]) == 21")})
+    blind, seeing = tmp_path / "blind.yaml", tmp_path / "seeing.yaml"
+    user.run("eval", "add", run, blind, "--hidden", "test_more.py")
+    refused = user.run("eval", blind, *user.flags())
+    assert refused.returncode == 2 and "test_more.py, so it runs no hidden test" in refused.stderr
+    user.run("eval", "add", run, seeing, "--hidden", "test_more.py", "--hidden-test", f"{TEST} test_more")
+    assert user.json("eval", seeing, *user.flags())["summary"]["verified_wrong"] == 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"role": "codr"}, "Did you mean 'coder'?"),
+        ({"scenario": "slove"}, "Did you mean 'solve'?"),
+        ({"hidden": {"paths": ["tset_*.py"]}}, "fits none of the task's files"),
+        ({"hidden": None, "patch": "fix.diff"}, "the text of a diff"),
+        ({"hidden": None, "patch": DIFF, "expect": {"findings": [{"path": "crat.py"}]}}, "'crat.py' in `expect"),
+        ({"hidden": None, "patch": DIFF, "expect": {"findings": [{"lines": [9, 2]}]}}, "first and then the last"),
+    ],
+)
+def test_a_dry_run_finds_a_mistyped_task(user, cast, cart, write_suite, keys, said):
+    checked = user.run("eval", write_suite(cart(**keys)), "--dry-run", *user.flags())
+    assert checked.returncode == 2 and said in checked.stderr and not cast.requests
+
+
+def test_a_misspelt_tool_does_not_count_as_unused(user, cart, write_suite):
+    refused = user.run("eval", write_suite(cart(expect={"tools": {"unused": ["run_shel"]}})), *user.flags())
+    assert refused.returncode == 2 and "Did you mean 'run_shell'?" in refused.stderr
+
+
+def test_the_built_in_suite_is_sound_and_takes_no_case(user, repo):
+    assert user.run("eval", "basics", "--dry-run", *user.flags()).returncode == 0
+    refused = user.run("eval", "add", "last", "basics")
+    assert refused.returncode == 2 and "built-in suite" in refused.stderr and not (repo.path / "basics").exists()
+
+
+def test_a_dry_run_knows_a_built_in_script(user, cart, write_suite):
+    assert user.run("eval", write_suite(cart(scenario="holidays")), "--dry-run", *user.flags()).returncode == 0

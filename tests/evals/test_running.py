@@ -6,9 +6,9 @@ import anyio
 import pytest
 
 from agentsmesh.core.errors import ConfigError, ModelUnavailable, Stopped
+from agentsmesh.evals.hidden import hidden_failure
 from agentsmesh.evals.results import Results
 from agentsmesh.evals.running import Evaluation, plan_of
-from agentsmesh.evals.scoring import hidden_failure
 from agentsmesh.evals.stage import Stage, contents
 from agentsmesh.evals.suite import Task, find_suite, load_suite
 from tests.support.scripted import Turn, by_cue, calls, plays, says, submits, tool_results, writes

@@ -32,7 +32,6 @@ from agentsmesh.scenario.api import Team
 from agentsmesh.views.text import plain
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_AGAIN = "Run the same command again to go on."
 
 
 class _RunByDefault(click.Group):
@@ -73,14 +72,17 @@ async def _evaluate(suite: Path, tasks: Sequence[Task], own: Json, keys: Json) -
         # Under Landlock, hiding a file in site-packages would keep Python from listing that folder.
         private = [] if suite.parent == shipped("evals") else [suite]
         evaluation, status = Evaluation(team, plan, results, own["scenario"], private), 0
-        if not own["dry_run"]:
+        if own["dry_run"]:
+            await evaluation.check(tasks)
+            click.echo("The suite has no fault that shows without running it.", err=True)
+        else:
             run = partial(evaluation.run, tasks, own["jobs"], print_progress, own["fresh"])
-            status = await _until_signal(run)
+            status = await _until_signal(run, ", without --fresh," if own["fresh"] else "")
     _report(results, plan, own["as_json"])
     return status
 
 
-async def _until_signal(run: Callable[[], Awaitable[None]]) -> int:
+async def _until_signal(run: Callable[[], Awaitable[None]], how: str) -> int:
     """Return the exit status."""
     status, reason = 130, INTERRUPTED
 
@@ -100,7 +102,7 @@ async def _until_signal(run: Callable[[], Awaitable[None]]) -> int:
                 status, reason = 4, str(stop)
             tasks.cancel_scope.cancel()
     if status:
-        click.echo(plain(f"{reason} {_AGAIN}"), err=True)
+        click.echo(plain(f"{reason} Run the same command again{how} to go on."), err=True)
     return status
 
 
@@ -143,18 +145,21 @@ def compare_results(before: Path, after: Path, as_json: bool) -> None:
 @click.argument("suite", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--id", "task_id", metavar="ID", help="The default is made of the run's.")
 @click.option("--hidden", multiple=True, type=_FILE, help="A test file in the run's repository that shows the failure.")
+@click.option("--hidden-test", metavar="COMMAND", help="What runs those files. The default is the run's test command.")
 @click.option("--verdict", multiple=True, help="The right ending. The default is any that exits with 0.")
 @click.option("--output", multiple=True, metavar="TEXT", help="Text that the right answer holds.")
 @click.option("--defect", multiple=True, metavar="PATH[:LINE]", help="For a review. With none, the patch is clean.")
-def add(
-    run: str, suite: Path, task_id: str | None, hidden: Sequence[Path], defect: Sequence[str], **expect: Any
-) -> None:
+def add(run: str, suite: Path, hidden: Sequence[Path], defect: Sequence[str], **expect: Any) -> None:
     """Make RUN a task of SUITE, which is created if need be."""
+    if not suite.exists() and (shipped("evals") / f"{suite}.yaml").is_file() and not suite.is_absolute():
+        raise ConfigError(f"{suite} is a built-in suite. Name a file of your own, such as cases.yaml.")
+    task_id, hidden_test = expect.pop("task_id"), expect.pop("hidden_test")
     with open_history() as history:
         row = history.store.find(run)
         files = {os.path.relpath(path.resolve(), row.repo): text_of(path, read_bytes(path)) for path in hidden}
         expected = options.given({**expect, "findings": tuple(map(_defect, defect))})
-        given = options.given({"id": task_id, "hidden": files and {"files": files}, "expect": expected})
+        judge = options.given({"files": files, "test": hidden_test})
+        given = options.given({"id": task_id, "hidden": judge, "expect": expected})
         task = anyio.run(add_case, history, row, suite, given, Redactor.of_environment(os.environ))
     click.echo(plain(f"Added the task {task.id} to {suite}."))
     if task.patch and not task.expect.findings:
