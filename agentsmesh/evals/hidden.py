@@ -34,15 +34,13 @@ async def hidden_failure(stage: Stage, base: str | None, snapshot: str | None) -
         return f"With the patch, hidden tests are skipped: {some(sorted(skipped))}."
     if not now.passed:
         return "No hidden test ran."
-    if not task.hidden.test:
+    if stage.hidden_files and not task.hidden.test:
         await _require_hidden_run(stage, judged, now, task.hidden.seconds)
     return None
 
 
 async def _require_hidden_run(stage: Stage, judged: str, passing: CheckResult, seconds: float | None) -> None:
     """The agents' command may name its files, and then passes without a look at the hidden ones."""
-    if not stage.hidden_files:
-        return
     spoilt = await stage.store.edit(judged, contents(dict.fromkeys(stage.hidden_files, _SPOILT)))
     again = await stage.check(spoilt, passing.command, seconds)
     if again.exit_code == 0 and again.tests == passing.tests:

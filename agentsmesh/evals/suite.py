@@ -120,9 +120,13 @@ class Suite(Frozen):
     tasks: tuple[Task, ...] = Field(min_length=1)
 
 
+def built_in_suites() -> dict[str, Path]:
+    return {path.stem: path for path in shipped("evals").glob("*.yaml")}
+
+
 def find_suite(name: str) -> Path:
     """Return the file with this name, or else the built-in suite."""
-    built_in = {path.stem: path for path in shipped("evals").glob("*.yaml")}
+    built_in = built_in_suites()
     if Path(name).is_file():
         return Path(name)
     if name not in built_in:
@@ -172,9 +176,7 @@ def _faults(tasks: tuple[Task, ...], source: Source) -> Iterator[ConfigError]:
     for at, task in enumerate(tasks):
         if first.setdefault(task.id, at) != at:
             other = source.place(("tasks", first[task.id], "id"))
-            yield source.fault(
-                ("tasks", at, "id"), f"The task at {other} has the id {task.id!r} too. Give one another."
-            )
+            yield source.fault(("tasks", at, "id"), f"The task at {other} has the id {task.id!r} too. Use another id.")
         if task.repo and not Path(task.repo, ".git").exists():
             yield source.fault(("tasks", at, "repo"), f"{task.repo} is not the top folder of a git repository.")
         if task.archive and not Path(task.archive).is_file():

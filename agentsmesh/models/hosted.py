@@ -15,7 +15,7 @@ from agentsmesh.core.values import Json
 from agentsmesh.models.encoding import clean_copy, encode
 from agentsmesh.models.failures import Cause, Failure
 from agentsmesh.models.keys import Key
-from agentsmesh.models.library import load_litellm
+from agentsmesh.models.litellm_loader import load_litellm
 from agentsmesh.models.streams import Assembly
 
 _ARGUMENTS = frozenset(

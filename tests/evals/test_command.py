@@ -62,17 +62,20 @@ def test_a_review_joins_a_suite_whose_text_stays(user, repo, tmp_path):
     assert report["summary"]["catch"] == {"defects": 1, "found": 0, "false_alarms": 0}
 
 
-def test_ctrl_c_reports_what_is_finished(user, write_suite):
+@pytest.mark.parametrize(
+    ("flags", "advice"), [((), "same command again to go on"), (("--fresh",), "same command again, without --fresh,")]
+)
+def test_ctrl_c_reports_what_is_finished(user, write_suite, flags, advice):
     asked, released = threading.Event(), threading.Event()
     user.role("quick", plays(says("42")), tools=[])
     user.role("slow", lambda request: asked.set() or (released.wait(60) and says("42")), tools=[])
     suite = write_suite(*({"id": r, "role": r, "goal": "Add.", "expect": {"output": "42"}} for r in ("quick", "slow")))
-    process = user.start("eval", suite, "--fresh", *user.flags())
+    process = user.start("eval", suite, *flags, *user.flags())
     assert asked.wait(60)
     process.send_signal(signal.SIGINT)
     out, err = process.communicate(timeout=60)
     released.set()
-    assert process.returncode == 130 and "Finished: 1 of 2 tasks" in out and "again, without --fresh," in err
+    assert process.returncode == 130 and "Finished: 1 of 2 tasks" in out and advice in err
     assert user.json("eval", suite, *user.flags())["summary"]["solved"] == 2
 
 

@@ -26,7 +26,7 @@ from agentsmesh.core.values import Json, digest
 from agentsmesh.evals.cases import add_case
 from agentsmesh.evals.results import Plan, Results
 from agentsmesh.evals.running import Evaluation, plan_of
-from agentsmesh.evals.suite import Task, find_suite, load_suite
+from agentsmesh.evals.suite import Task, built_in_suites, find_suite, load_suite
 from agentsmesh.evals.summary import by_prompt, compare, summarise
 from agentsmesh.scenario.api import Team
 from agentsmesh.views.text import plain
@@ -149,11 +149,18 @@ def compare_results(before: Path, after: Path, as_json: bool) -> None:
 @click.option("--verdict", multiple=True, help="The right ending. The default is any that exits with 0.")
 @click.option("--output", multiple=True, metavar="TEXT", help="Text that the right answer holds.")
 @click.option("--defect", multiple=True, metavar="PATH[:LINE]", help="For a review. With none, the patch is clean.")
-def add(run: str, suite: Path, hidden: Sequence[Path], defect: Sequence[str], **expect: Any) -> None:
+def add(
+    run: str,
+    suite: Path,
+    task_id: str | None,
+    hidden: Sequence[Path],
+    hidden_test: str | None,
+    defect: Sequence[str],
+    **expect: Any,
+) -> None:
     """Make RUN a task of SUITE, which is created if need be."""
-    if not suite.exists() and (shipped("evals") / f"{suite}.yaml").is_file() and not suite.is_absolute():
+    if str(suite) in built_in_suites() and not suite.exists():
         raise ConfigError(f"{suite} is a built-in suite. Name a file of your own, such as cases.yaml.")
-    task_id, hidden_test = expect.pop("task_id"), expect.pop("hidden_test")
     with open_history() as history:
         row = history.store.find(run)
         files = {os.path.relpath(path.resolve(), row.repo): text_of(path, read_bytes(path)) for path in hidden}
